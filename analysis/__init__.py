@@ -1,0 +1,1 @@
+"""The studies: training from files, metrics, figures and the report."""

@@ -1,0 +1,1 @@
+"""Files and NanoEvents into one event record, in mm and GeV."""

@@ -1,0 +1,85 @@
+"""Consecutive entries of one file, with their branches read on demand."""
+
+import difflib
+import re
+from collections.abc import Iterable
+
+import awkward as ak
+import numpy as np
+
+from jetsieve.errors import InputError
+from jetsieve.inputs.sources.base import Source
+
+_SELECTOR = re.compile(r"(.+)\[(\w{1,40})\]", re.ASCII)
+
+
+def branch_of(name: str) -> str:
+    """Strip the selector from `weights[0]` (an element) or `links[m_persIndex]` (a member)."""
+    match = _SELECTOR.fullmatch(name)
+    return match[1] if match else name
+
+
+class Chunk:
+    """`chunk["Jet_pt"]` and `chunk.Jet_pt` are a branch as stored, in the file's own units."""
+
+    def __init__(self, source: Source, start: int = 0, stop: int | None = None, first_entry: int | None = None) -> None:
+        self.source, self.start = source, start
+        self.stop = source.entries if stop is None else stop
+        self.first_entry = start if first_entry is None else first_entry
+        """Where the chunk begins in its file. NanoEvents are themselves a part of one."""
+        self._branches: dict[str, ak.Array] = {}
+
+    def __len__(self) -> int:
+        return self.stop - self.start
+
+    def __contains__(self, name: str) -> bool:
+        return branch_of(name) in self.source.names
+
+    def __getattr__(self, name: str) -> ak.Array:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self[name]
+
+    def __getitem__(self, name: str) -> ak.Array:
+        self.load([name])
+        array, match = self._branches[branch_of(name)], _SELECTOR.fullmatch(name)
+        if match is None:
+            return array
+        if match[2] in array.fields:
+            return array[match[2]]
+        if not match[2].isdigit() or array.ndim < 2 or array.fields:
+            raise self.error(f"{match[1]} is {array.type.content}, and has no [{match[2]}]")
+        if ak.all(ak.num(array, axis=-1) > int(match[2])):
+            return array[..., int(match[2])]
+        element = ak.firsts(array[..., int(match[2]) :], axis=-1)
+        return ak.fill_none(element, np.nan)
+
+    def load(self, names: Iterable[str]) -> None:
+        """Read several branches in one request."""
+        branches = [b for b in dict.fromkeys(map(branch_of, names)) if b not in self._branches]
+        require_branches(self.source, branches)
+        if branches:
+            self._branches |= self.source.read(branches, self.start, self.stop)
+
+    def halves(self) -> tuple["Chunk", "Chunk"]:
+        half = len(self) // 2
+        return (
+            Chunk(self.source, self.start, self.start + half, self.first_entry),
+            Chunk(self.source, self.start + half, self.stop, self.first_entry + half),
+        )
+
+    def error(self, problem: str, event: int | None = None, cure: str = "Check the file and the layout.") -> InputError:
+        where = "" if event is None else f", entry {self.first_entry + event}"
+        return InputError(f"{self.source.path}{where}: {problem}. {cure}")
+
+
+def require_branches(source: Source, names: Iterable[str]) -> None:
+    """Refuse a source that lacks a branch, and suggest what may have been meant."""
+    for name in map(branch_of, names):
+        if name not in source.names:
+            close = difflib.get_close_matches(name, source.names, 3, 0.7)
+            hint = f" It has {', '.join(close)}." if close else ""
+            raise InputError(
+                f"{source.path} has no branch {name}.{hint} Use a file that has it, or describe "
+                "your own branches with --layout FILE."
+            )

@@ -1,0 +1,201 @@
+"""A layout: which branches hold what, in which units, and how tracks are tied to jets."""
+
+import functools
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
+
+from jetsieve.errors import InputError
+from jetsieve.inputs.chunk import branch_of
+from jetsieve.inputs.sources.base import Source
+from jetsieve.settings import Settings, read_mapping
+
+_FOLDER = Path(__file__).parent / "layouts"
+BUILT_IN = ("simulation", "pfnano", "pfnano-links", "nanoaod")
+"""A file takes the first that recognises it."""
+LENGTH_UNITS = {"um": 1e-3, "mm": 1.0, "cm": 10.0, "m": 1e3}
+ENERGY_UNITS = {"MeV": 1e-3, "GeV": 1.0, "TeV": 1e3}
+DIMENSIONS = {
+    **dict.fromkeys(("z", "z_error", "sigma", "true_z", "d0"), (1, 0)),
+    **dict.fromkeys(("pt", "mass", "sqrt_d12"), (0, 1)),
+    "z_variance": (2, 0),
+    "q_over_p": (0, -1),
+}
+"""The powers of length and energy in each field that has a unit."""
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+class Column(Settings):
+    """One quantity. In a file it may be written as a branch's name alone, or as a list to add."""
+
+    branch: Annotated[tuple[str, ...], BeforeValidator(_listed)] = Field(min_length=1)
+    over: str | None = None
+    """A branch to divide by."""
+    missing: Annotated[tuple[float, ...], BeforeValidator(_listed)] = ()
+    """Values that mean "not measured"."""
+
+    @property
+    def branches(self) -> tuple[str, ...]:
+        return (*self.branch, self.over) if self.over else self.branch
+
+
+def _as_column(value: Any) -> Any:
+    return value if isinstance(value, dict | Column) else {"branch": value}
+
+
+AnyColumn = Annotated[Column, BeforeValidator(_as_column)]
+
+
+class Condition(Settings):
+    """True where the branch is above `above` or, without that, where it is not zero."""
+
+    branch: str
+    above: float | None = None
+
+
+AnyCondition = Annotated[
+    Condition, BeforeValidator(lambda value: {"branch": value} if isinstance(value, str) else value)
+]
+
+
+class Link(Settings):
+    """How tracks are tied to jets. Indices count from 0 within the event."""
+
+    by: Literal["nested", "count", "index", "table", "cone"]
+    count: str | None = None
+    """For `count`: each jet's number of tracks."""
+    jet: str | None = None
+    """For `index`, each track's jet; for `table`, each row's jet. A negative one means none."""
+    track: str | None = None
+    """For `table`: each row's track. Without `jet`, each jet holds its own list of rows."""
+    live: str | None = None
+    """For `table`: rows where this is zero are dead."""
+    radius: PositiveFloat = 0.4
+    """For `cone`: a track goes to the nearest jet within this ΔR."""
+
+    @model_validator(mode="after")
+    def _has_its_branches(self) -> Self:
+        takes = {"count": ["count"], "index": ["jet"], "table": ["track", "jet", "live"]}
+        allowed = takes.get(self.by, [])
+        if allowed and getattr(self, allowed[0]) is None:
+            raise ValueError(f"a link by {self.by} needs '{allowed[0]}: BRANCH'")
+        for key in ("count", "jet", "track", "live"):
+            if getattr(self, key) and key not in allowed:
+                raise ValueError(f"a link by {self.by} takes no '{key}'")
+        return self
+
+    @property
+    def branches(self) -> list[str]:
+        return [name for name in (self.count, self.jet, self.track, self.live) if name]
+
+
+def _spelled_as(names: Iterable[str]) -> BeforeValidator:
+    spellings = {name.lower(): name for name in names}
+    return BeforeValidator(lambda text: spellings.get(str(text).strip().lower(), text))
+
+
+EventField = Literal["event", "run", "luminosity_block", "weight", "pileup"]
+JetField = Literal["pt", "eta", "phi", "true_z", "z", "sigma"]
+TrackField = Literal[
+    "z", "z_error", "z_variance", "pt", "eta", "theta", "phi", "deta", "dphi",
+    "d0", "chi2", "ndof", "q_over_p", "charge",
+]  # fmt: skip
+
+
+class Layout(Settings):
+    name: str = "custom"
+    tree: str | None = None
+    length_unit: Annotated[Literal["um", "mm", "cm", "m"], _spelled_as(LENGTH_UNITS)] | None = None
+    energy_unit: Annotated[Literal["MeV", "GeV", "TeV"], _spelled_as(ENERGY_UNITS)]
+    events: dict[EventField, AnyColumn] = Field(default_factory=dict)
+    jets: dict[JetField, AnyColumn] = Field(default_factory=dict)
+    matched: AnyCondition | None = None
+    """Only these jets have a `true_z`."""
+    tracks: dict[TrackField, AnyColumn] = Field(default_factory=dict)
+    keep_tracks: Annotated[tuple[AnyCondition, ...], BeforeValidator(_listed)] = ()
+    link: Annotated[Link, BeforeValidator(lambda v: {"by": v} if isinstance(v, str) else v)] | None = None
+    optional: tuple[str, ...] = ()
+    """Branches that a file may lack. What is made of them is then absent too."""
+    recognised_by: tuple[str, ...] = ()
+    caveat: str | None = None
+    """Repeated in every pile-up result from such a file."""
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if (self.jets or self.tracks) and not {"pt", "eta"} <= self.jets.keys():
+            raise ValueError("jets need 'pt' and 'eta'")
+        if self.length_unit is None and DIMENSIONS.keys() & {*self.jets, *self.tracks} - {"pt"}:
+            raise ValueError("say which 'length_unit' the file uses: mm or cm")
+        if self.tracks and self.link is None:
+            raise ValueError("say how tracks 'link' to jets: nested, count, index, table or cone")
+        if self.link and self.link.by == "cone" and not ("phi" in self.jets and "phi" in self.tracks):
+            raise ValueError("a link by cone needs the 'phi' of jets and of tracks")
+        return self
+
+    def scale(self, field: str) -> float:
+        """The factor that takes the field from the file's units to mm and GeV."""
+        length, energy = DIMENSIONS.get(field, (0, 0))
+        return LENGTH_UNITS[self.length_unit or "mm"] ** length * ENERGY_UNITS[self.energy_unit] ** energy
+
+    def fitted_to(self, source: Source) -> Self:
+        """The layout without the optional quantities that `source` lacks."""
+        absent = {name for name in map(branch_of, self.optional) if name not in source.names}
+
+        def present(columns: dict[Any, Column]) -> dict[Any, Column]:
+            return {k: c for k, c in columns.items() if absent.isdisjoint(map(branch_of, c.branches))}
+
+        update: dict[str, Any] = {k: present(getattr(self, k)) for k in ("events", "jets", "tracks")}
+        if self.matched and branch_of(self.matched.branch) in absent:
+            update["jets"].pop("true_z", None)
+        return self.model_copy(update=update)
+
+
+def load_layout(name: str | Path | Layout) -> Layout:
+    """Return a built-in layout by its name, or the one in a YAML file."""
+    if isinstance(name, Layout):
+        return name
+    if name in BUILT_IN:
+        return _built_in(name)
+    if not Path(name).is_file():
+        raise InputError(f"There is no layout {name}. Give a YAML file, or one of {', '.join(BUILT_IN)}.")
+    return _from_file(Path(name))
+
+
+def layout_for(source: Source, layout: Layout | None) -> Layout:
+    """Return the given layout, or else the built-in one that recognises `source`, fitted to it."""
+    if layout is not None:
+        return layout.fitted_to(source)
+    for candidate in map(_built_in, BUILT_IN):
+        if any(name in source.names for name in candidate.recognised_by):
+            return candidate.fitted_to(source)
+    raise InputError(
+        f"The branches of {source.path} match no built-in layout. Describe them with --layout FILE; "
+        "'jetsieve inspect' prints one to start from."
+    )
+
+
+@functools.cache
+def _built_in(name: str) -> Layout:
+    return _from_file(_FOLDER / f"{name}.yaml")
+
+
+def _from_file(path: Path) -> Layout:
+    content = {"name": path.stem} | read_mapping(path)
+    if "base" in content:
+        base = content.pop("base")
+        if not isinstance(base, str) or base not in BUILT_IN:
+            raise InputError(f"{path}: 'base' must be one of {', '.join(BUILT_IN)}.")
+        inherited = _built_in(base).model_dump(exclude={"recognised_by"})
+        for key in ("events", "jets", "tracks"):
+            if isinstance(content.get(key), dict):
+                content[key] = inherited[key] | content[key]
+        content = inherited | content
+    try:
+        return Layout(**content)
+    except InputError as error:
+        raise InputError(f"The layout {path} is not valid: {error}") from None

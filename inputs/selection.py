@@ -1,0 +1,34 @@
+"""Which jets enter the pile-up study, and in what order."""
+
+import numpy as np
+from pydantic import NonNegativeFloat, PositiveFloat
+
+from jetsieve.kernels.compile import Array, cpu_kernel
+from jetsieve.kernels.jagged import offsets_from
+from jetsieve.settings import Settings
+
+
+class JetSelection(Settings):
+    min_pt: NonNegativeFloat = 20.0
+    """Jets need a pT above this, in GeV."""
+    max_eta: PositiveFloat = 2.4
+    """Jets need an |η| below this."""
+
+    def apply(self, offsets: Array, pt: Array, eta: Array, also: Array = True) -> tuple[Array, Array]:
+        """Return the selected jets' offsets, and their index in falling pT within each event."""
+        keep = (pt > self.min_pt) & (pt < np.inf) & (np.abs(eta) < self.max_eta) & also
+        selected, index = offsets_from(keep)[offsets], np.flatnonzero(keep)
+        _sort_by_pt(selected, index, pt)
+        return selected, index
+
+
+@cpu_kernel
+def _sort_by_pt(offsets: Array, index: Array, pt: Array) -> None:
+    # Files are nearly always in order, and then an insertion sort is a single pass.
+    for event in range(len(offsets) - 1):
+        for place in range(offsets[event] + 1, offsets[event + 1]):
+            jet = index[place]
+            while place > offsets[event] and pt[index[place - 1]] < pt[jet]:
+                index[place] = index[place - 1]
+                place -= 1
+            index[place] = jet

@@ -1,0 +1,1 @@
+"""Column sources: one for each container, and one for NanoEvents."""

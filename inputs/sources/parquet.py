@@ -1,0 +1,74 @@
+"""Parquet, streamed so that memory does not depend on the size of its row groups."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import awkward as ak
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from jetsieve.inputs.sources.base import Source, descend, open_binary, sampled_identity
+
+_BATCH_ROWS = 16_384
+
+
+class Cursor:
+    """Ranges of rows from a stream of record batches, taken in rising order."""
+
+    def __init__(self, batches: Iterator[pa.RecordBatch], position: int) -> None:
+        self.position = position
+        self._batches, self._held = batches, None
+
+    def take(self, start: int, stop: int) -> pa.Table:
+        parts = []
+        while self.position < stop:
+            batch = next(self._batches) if self._held is None else self._held
+            used = min(len(batch), stop - self.position)
+            if self.position + used > start:
+                parts.append(batch.slice(0, used).slice(max(start - self.position, 0)))
+            self._held = batch.slice(used) if used < len(batch) else None
+            self.position += used
+        return pa.Table.from_batches(parts)
+
+
+class ParquetSource(Source):
+    container = "Parquet"
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._handle = open_binary(path)
+        self.identity = sampled_identity(self._handle)
+        self._file = pq.ParquetFile(self._handle, buffer_size=1 << 20, pre_buffer=False)
+        metadata = self._file.metadata
+        self.entries = metadata.num_rows
+        leaves = (metadata.schema.column(k).path for k in range(metadata.num_columns))
+        self._leaves = {re.sub(r"\.list\.(item|element)\b", "", leaf): leaf for leaf in leaves}
+        self.names = self._leaves
+        sizes = [metadata.row_group(k).num_rows for k in range(metadata.num_row_groups)]
+        self._group_starts = np.cumsum([0, *sizes])
+        self._cursors: dict[tuple[str, ...], Cursor] = {}
+
+    def _read(self, names: Sequence[str], start: int, stop: int) -> dict[str, ak.Array]:
+        leaves = tuple(self._leaves[name] for name in names)
+        if start == stop:
+            table = self._file.read_row_groups([], columns=list(leaves))
+        else:
+            group = int(np.searchsorted(self._group_starts, start, side="right")) - 1
+            first = int(self._group_starts[group])
+            cursor = self._cursors.pop(leaves, None)
+            if cursor is None or not first <= cursor.position <= start:
+                groups = range(group, len(self._group_starts) - 1)
+                batches = self._file.iter_batches(_BATCH_ROWS, groups, list(leaves), use_threads=False)
+                cursor = Cursor(batches, first)
+            table = cursor.take(start, stop)
+            self._cursors[leaves] = cursor
+        columns = {
+            name: ak.from_arrow(column.combine_chunks())
+            for name, column in zip(table.column_names, table.columns, strict=True)
+        }
+        array = ak.Array(columns)
+        return {name: descend(array, name) for name in names}
+
+    def close(self) -> None:
+        self._handle.close()

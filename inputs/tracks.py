@@ -1,0 +1,125 @@
+"""Each jet's tracks, with the fields of the event record."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from jetsieve.errors import InputError
+from jetsieve.inputs.columns import Collection
+from jetsieve.inputs.layout import Layout
+from jetsieve.inputs.linking import link_tracks
+from jetsieve.kernels.compile import Array
+from jetsieve.kernels.cone import group_by_owner, nearest_jet, wrap_phi
+from jetsieve.kernels.jagged import Lists, offsets_from, take_lists
+
+TRACK_FIELDS = ("z", "z_error", "pt", "deta", "dphi", "d0", "chi2", "ndof", "q_over_p")
+MAX_TRACKS = 5_000
+"""Tracks in a jet. At a pile-up of 200 a jet has under 200."""
+
+_DERIVED: dict[str, tuple[tuple[str, ...], Callable[..., Array]]] = {
+    "z_error": (("z_variance",), np.sqrt),
+    "eta": (("theta",), lambda theta: -np.log(np.tan(theta / 2))),
+    "pt": (("theta", "q_over_p"), lambda theta, q_over_p: np.sin(theta) / np.abs(q_over_p)),
+    "q_over_p": (("charge", "pt", "eta"), lambda charge, pt, eta: charge / (pt * np.cosh(eta))),
+    "deta": (("eta", "jet.eta"), np.subtract),
+    "dphi": (("phi", "jet.phi"), lambda phi, jet_phi: wrap_phi(phi - jet_phi)),
+}
+"""How to make a field that a layout does not name, and from what."""
+
+
+def ingredients(layout: Layout, field: str, making: Sequence[str] = ()) -> set[str] | None:
+    """The layout's track columns that go into `field`, or None if it cannot be made."""
+    if field.startswith("jet."):
+        return set() if field[4:] in layout.jets else None
+    if field in layout.tracks:
+        return {field}
+    if field not in _DERIVED or field in making:
+        return None
+    parts = [ingredients(layout, part, [*making, field]) for part in _DERIVED[field][0]]
+    return None if None in parts else {name for part in parts for name in part or ()}
+
+
+def available_fields(layout: Layout) -> list[str]:
+    return [field for field in TRACK_FIELDS if ingredients(layout, field) is not None]
+
+
+def track_branches(layout: Layout, fields: Iterable[str], path: str) -> list[str]:
+    """The branches to read for `fields`. Refuses a layout that cannot give them all."""
+    if not layout.tracks or layout.link is None:
+        plain = " Plain NanoAOD does not store them:" if layout.name == "nanoaod" else ""
+        raise InputError(
+            f"{path} has no tracks, and DIPz needs each track's z.{plain} "
+            f"{'use' if plain else 'Use'} a file with PFCands_dz (PFNano, BTV nano), or describe "
+            "your own branches with --layout FILE."
+        )
+    fields = [*fields, *(("eta", "phi") if layout.link.by == "cone" else ())]
+    if lacking := [field for field in fields if ingredients(layout, field) is None]:
+        raise InputError(
+            f"{path} (layout {layout.name}) does not give the tracks' {', '.join(lacking)}. "
+            "Name the branches in a layout of your own, or use a model that does without them: "
+            "the default one needs only z, z_error, pt, deta and dphi."
+        )
+    needed = {name for field in fields for name in ingredients(layout, field) or ()}
+    columns = [c for name, c in layout.tracks.items() if name in needed or c.missing]
+    branches = [branch for column in columns for branch in column.branches]
+    return [*branches, *layout.link.branches, *(c.branch for c in layout.keep_tracks)]
+
+
+def read_tracks(
+    layout: Layout, jets: Collection, jet_columns: dict[str, Array], chosen: Array, fields: Sequence[str]
+) -> tuple[Lists, int]:
+    """Return the tracks of the `chosen` flat jets, and the number with no finite direction.
+
+    `jet_columns` holds all jets, since a track belongs to its nearest one, selected or not.
+    """
+    assert layout.link
+    chunk = jets.chunk
+    branches = track_branches(layout, fields, chunk.source.path)
+    own = [branch for branch in branches if branch not in layout.link.branches]
+    tracks = Collection(chunk, max(own, key=lambda branch: chunk[branch].ndim))
+    masks = [tracks.holds(condition) for condition in layout.keep_tracks]
+    masks += [~tracks.is_missing(column) for column in layout.tracks.values() if column.missing]
+    usable = np.logical_and.reduce(masks) if masks else None
+
+    def make(field: str, made: dict[str, Array], index: Array) -> Array:
+        if field not in made:
+            if field in layout.tracks:
+                flat = tracks.column(layout.tracks[field], layout.scale(field))  # type: ignore[index]
+                made[field] = flat.take(index).astype(np.float32, copy=False)
+            else:
+                parts, formula = _DERIVED[field]
+                with np.errstate(all="ignore"):
+                    made[field] = formula(*(make(part, made, index) for part in parts))
+        return made[field]
+
+    lost = 0
+    if layout.link.by == "cone" and len(tracks.levels) == 1:
+        rows = np.arange(len(tracks)) if usable is None else np.flatnonzero(usable)
+        eta, phi = (make(field, {}, rows) for field in ("eta", "phi"))
+        lost = int(np.count_nonzero(~np.isfinite(eta + phi)))
+        row_offsets = np.searchsorted(rows, tracks.offsets)
+        directions = jet_columns["eta"], jet_columns["phi"]
+        owner = nearest_jet(jets.offsets, *directions, row_offsets, eta, phi, layout.link.radius)
+        offsets, order = group_by_owner(owner, len(jets))
+        linked, usable = rows[order], None
+    else:
+        offsets, linked = link_tracks(layout.link, jets, tracks)
+
+    offsets, index = take_lists(offsets, chosen)
+    index = index if linked is None else linked.take(index)
+    if usable is not None:
+        keep = usable.take(index)
+        offsets, index = offsets_from(keep)[offsets], index[keep]
+    counts = np.diff(offsets)
+    if counts.max(initial=0) > MAX_TRACKS:
+        raise chunk.error(
+            f"a jet has {counts.max()} tracks, and the limit is {MAX_TRACKS}",
+            jets.event_of(chosen[counts.argmax()]),
+            "Check the layout's link.",
+        )
+    made = {
+        f"jet.{name}": np.repeat(jet_columns[name][chosen], counts)
+        for name in ("eta", "phi")
+        if f"d{name}" in fields and f"d{name}" not in layout.tracks
+    }
+    return Lists(offsets, {field: make(field, made, index) for field in fields}), lost

@@ -1,0 +1,31 @@
+"""Compiler options, in one place."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+from numba.extending import register_jitable
+
+Array: TypeAlias = Any
+"""A NumPy array or, where a function says so, a CuPy array."""
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def cpu_kernel(function: F) -> F:
+    """Compile for the CPU. Kernels release the GIL, so plain threads run them in parallel."""
+    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def formula(function: F) -> F:
+    """Mark a function that CPU and CUDA kernels both compile. It must not allocate.
+
+    Without the runtime, passing an array costs no atomic reference count.
+    """
+    return cast(F, register_jitable(_nrt=False, error_model="numpy", forceinline=True)(function))
+
+
+@formula
+def span(start: int, stop: int) -> range:
+    """`range` of unsigned integers, which spares each index the check for a negative value."""
+    return range(numba.uint64(start), numba.uint64(stop))

@@ -1,0 +1,156 @@
+"""What can be worked out from one jet's tracks without a network. Lengths are in mm."""
+
+import math
+
+from numba import float32
+
+from jetsieve.kernels import device
+from jetsieve.kernels.compile import Array, formula, span
+from jetsieve.kernels.launch import ForEach
+
+BASELINES = ("hardest_track", "weighted_mean", "weighted_median")
+SEEDS = 3
+NO_SEED_ERROR = 50.0
+"""A jet that runs out of tracks gets seeds at z = 0 with this error, about the beam spot's width."""
+REACH = 4.0
+"""A track supports a z that lies within this many of its errors."""
+SLACK = 0.1
+"""Added to each error in quadrature, because decay products miss the vertex by about this much."""
+
+
+def keep_highest(offsets: Array, rank_by: Array, tie_break: Array, limit: int) -> Array:
+    """Return a mask of each jet's `limit` tracks with the highest `rank_by`."""
+    keep = device.module_of(offsets).ones(len(rank_by), bool)
+    _keep_each(len(offsets) - 1, offsets, rank_by, tie_break, limit, keep)
+    return keep
+
+
+@formula
+def _keep_highest(
+    jet: int, _r: Array, _i: Array, offsets: Array, key: Array, tie: Array, limit: int, keep: Array
+) -> None:
+    start, stop = offsets[jet], offsets[jet + 1]
+    if stop - start > limit:
+        for track in span(start, stop):
+            rank = 0
+            for k in span(start, stop):
+                first = (tie[k] < tie[track]) | ((tie[k] == tie[track]) & (k < track))
+                rank += (key[k] > key[track]) | ((key[k] == key[track]) & first)
+            keep[track] = rank < limit
+
+
+def baselines(offsets: Array, z: Array, z_error: Array, pt: Array) -> tuple[Array, Array]:
+    """Return the (3, jets) estimates of `BASELINES`, and the index of each jet's hardest track.
+
+    They are that track's z, the inverse-variance mean and the pT-weighted median. A jet without
+    tracks gets 0, the nominal centre of the beam spot, and the index -1.
+    """
+    xp, size = device.module_of(z), len(offsets) - 1
+    estimates, hardest = xp.zeros((len(BASELINES), size), "f4"), xp.full(size, -1)
+    _baselines_each(size, offsets, z, z_error, pt, estimates, hardest)
+    return estimates, hardest
+
+
+@formula
+def _baselines(
+    jet: int,
+    _r: Array,
+    _i: Array,
+    offsets: Array,
+    z: Array,
+    z_error: Array,
+    pt: Array,
+    estimates: Array,
+    hardest: Array,
+) -> None:
+    start, stop = offsets[jet], offsets[jet + 1]
+    if start == stop:
+        return
+    best, highest, weights, weighted, total_pt = start, pt[start], 0.0, 0.0, 0.0
+    for track in range(start, stop):
+        if pt[track] > highest:
+            best, highest = track, pt[track]
+        weight = 1.0 / (z_error[track] * z_error[track])
+        weights += weight
+        weighted += weight * z[track]
+        total_pt += pt[track]
+    # The median is the lowest z with half of the pT at or below it. Each try halves the candidates.
+    low, median = -math.inf, math.inf
+    for track in span(start, stop):
+        if (low < z[track]) & (z[track] < median):
+            below = 0.0
+            for other in span(start, stop):
+                below += pt[other] * float32(z[other] <= z[track])
+            reached = 2 * below >= total_pt
+            median = z[track] if reached else median
+            low = low if reached else z[track]
+    hardest[jet] = best
+    estimates[0, jet], estimates[1, jet], estimates[2, jet] = z[best], weighted / weights, median
+
+
+def find_seeds(offsets: Array, z: Array, z_error: Array, pt: Array) -> Array:
+    """Return (3, SEEDS, jets): the z, error and summed pT of each jet's likeliest vertices.
+
+    Every track votes with its pT for the tracks near it in z. The winner's neighbours are averaged
+    into a seed and claimed, and the next seed is found among the rest.
+    """
+    xp, size = device.module_of(z), len(offsets) - 1
+    seeds, votes = xp.empty((3, SEEDS, size), "f4"), xp.zeros(len(z), "f4")
+    variance = z_error * z_error + xp.float32(SLACK**2)
+    _seeds_each(size, offsets, z, variance, pt, votes, seeds)
+    return seeds
+
+
+@formula
+def _closeness(distance: float, variance: float) -> float:
+    """1 at no distance, falling to 0 at `REACH` standard deviations."""
+    closeness: float = float32(1) - distance * distance / (float32(REACH**2) * variance)
+    return closeness if closeness > float32(0) else float32(0)
+
+
+@formula
+def _find_seeds(
+    jet: int,
+    _r: Array,
+    _i: Array,
+    offsets: Array,
+    z: Array,
+    variance: Array,
+    pt: Array,
+    votes: Array,
+    seeds: Array,
+) -> None:
+    start, stop = offsets[jet], offsets[jet + 1]
+    for voter in span(start, stop):
+        voter_z, voter_variance, voter_pt = z[voter], variance[voter], pt[voter]
+        for track in span(start, stop):
+            votes[track] += voter_pt * _closeness(z[track] - voter_z, variance[track] + voter_variance)
+    for seed in range(SEEDS):
+        most, centre, spread = float32(0), float32(math.inf), float32(0)
+        for track in span(start, stop):
+            # Ties go to the lower z, so that the order of the tracks does not matter.
+            wins = (votes[track] > most) | ((votes[track] == most) & (z[track] < centre))
+            centre = z[track] if wins else centre
+            spread = variance[track] if wins else spread
+            most = votes[track] if wins else most
+        if most == 0:
+            for rest in range(seed, SEEDS):
+                seeds[0, rest, jet], seeds[1, rest, jet], seeds[2, rest, jet] = 0, NO_SEED_ERROR, 0
+            return
+        weights, shift, support = float32(0), float32(0), float32(0)
+        for track in span(start, stop):
+            distance = z[track] - centre
+            closeness = _closeness(distance, variance[track] + spread) * float32(votes[track] > 0)
+            weight = closeness * closeness / variance[track]
+            weights += weight
+            shift += weight * distance
+            support += closeness * pt[track]
+            votes[track] = float32(-1) if closeness > 0 else votes[track]
+        seeds[0, seed, jet] = centre + shift / weights
+        seeds[1, seed, jet] = float32(1) / math.sqrt(weights)
+        seeds[2, seed, jet] = support
+
+
+_keep_each = ForEach(_keep_highest, grain=500_000)
+_baselines_each = ForEach(_baselines)
+_seeds_each = ForEach(_find_seeds)

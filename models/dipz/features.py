@@ -1,0 +1,167 @@
+"""The network's inputs, from jets and tracks in mm and GeV.
+
+Each formula is written once, against the operators and the few functions of a module `xp`, which
+may be NumPy, CuPy or the tracer that writes ONNX.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, Literal, NamedTuple
+
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
+
+from jetsieve.kernels import device
+from jetsieve.kernels.compile import Array
+from jetsieve.kernels.jagged import Lists, parents
+from jetsieve.kernels.tracks import SEEDS, find_seeds, keep_highest
+from jetsieve.settings import Settings
+
+Columns = Mapping[str, Array]
+SEED_COLUMNS = ("z", "error", "pt")
+
+
+class Feature(NamedTuple):
+    compute: Callable[[Columns, Columns, Any], Array]
+    """Takes the tracks' columns, the jets' columns and `xp`. A jet's feature gets no tracks."""
+    track_fields: tuple[str, ...] = ()
+
+
+def _squash(x: Array) -> Array:
+    """Linear near 0 and bounded by ±1, so that a far track looks like any other far track."""
+    return x / (abs(x) + 1)
+
+
+def _plain(field: str) -> Feature:
+    return Feature(lambda track, jet, xp: track[field], (field,))
+
+
+def _seed_pull(seed: int, track: Columns, jet: Columns, xp: Any) -> Array:
+    return _squash((track["z"] - jet[f"seed{seed}_z"]) / (track["z_error"] * 3))
+
+
+def _seed_log_error(seed: int, _: Columns, jet: Columns, xp: Any) -> Array:
+    return xp.log(jet[f"seed{seed}_error"])
+
+
+def _seed_share(seed: int, _: Columns, jet: Columns, xp: Any) -> Array:
+    return _squash(jet[f"seed{seed}_pt"] * 3 / jet["pt"])
+
+
+TRACK_FEATURES = {
+    **{f: _plain(f) for f in ("z", "z_error", "pt", "deta", "dphi", "d0", "chi2", "ndof", "q_over_p")},
+    "log_pt": Feature(lambda track, jet, xp: xp.log(track["pt"])),
+    "log_z_error": Feature(lambda track, jet, xp: xp.log(track["z_error"]), ("z_error",)),
+    "pt_share": Feature(lambda track, jet, xp: _squash(track["pt"] * 5 / jet["pt"])),
+    "delta_r": Feature(
+        lambda track, jet, xp: xp.sqrt(track["deta"] * track["deta"] + track["dphi"] * track["dphi"]),
+        ("deta", "dphi"),
+    ),
+    "seed0_distance": Feature(lambda track, jet, xp: _squash((track["z"] - jet["seed0_z"]) * 2)),
+    **{f"seed{k}_pull": Feature(partial(_seed_pull, k)) for k in range(SEEDS)},
+}
+JET_FEATURES = {
+    "eta": Feature(lambda _, jet, xp: jet["eta"]),
+    "pt": Feature(lambda _, jet, xp: jet["pt"]),
+    "log_pt": Feature(lambda _, jet, xp: xp.log(jet["pt"])),
+    "seed_gap": Feature(lambda _, jet, xp: _squash(abs(jet["seed1_z"] - jet["seed0_z"]) / 2)),
+    **{f"seed{k}_log_error": Feature(partial(_seed_log_error, k)) for k in range(SEEDS)},
+    **{f"seed{k}_share": Feature(partial(_seed_share, k)) for k in range(SEEDS)},
+}
+
+
+class TrackSelection(Settings):
+    """The tracks that a model sees. It is stored with the model and applied wherever it runs."""
+
+    min_pt: NonNegativeFloat = 1.0
+    """GeV."""
+    max_abs_z: PositiveFloat | None = 250.0
+    """mm. Tracks from far outside the beam spot are badly measured or secondary."""
+    max_tracks: PositiveInt = 40
+    rank_by: Literal["pt", "d0"] = "pt"
+    """A jet with more tracks keeps those for which this is largest in size."""
+
+
+class Features(NamedTuple):
+    jet_x: Array
+    """(features, jets), float32."""
+    track_x: Array
+    """(features, tracks), float32."""
+    offsets: Array
+    seeds: Array
+    """(3, SEEDS, jets) as from `find_seeds`, or None for a model that uses none."""
+
+
+class Inputs(Settings):
+    """What a model reads."""
+
+    track: tuple[str, ...]
+    jet: tuple[str, ...]
+    selection: TrackSelection = TrackSelection()
+
+    @field_validator("track", "jet")
+    @classmethod
+    def _known(cls, names: tuple[str, ...], info: Any) -> tuple[str, ...]:
+        known = TRACK_FEATURES if info.field_name == "track" else JET_FEATURES
+        if not names or not set(names) <= known.keys():
+            raise ValueError(f"choose inputs from {', '.join(known)}, not {list(names)}")
+        return names
+
+    @property
+    def seeded(self) -> bool:
+        return any(name.startswith("seed") for name in (*self.track, *self.jet))
+
+    @property
+    def track_fields(self) -> tuple[str, ...]:
+        """The fields that the event record's tracks must have."""
+        fields = ["z", "pt", self.selection.rank_by, *["z_error"] * self.seeded]
+        fields += [field for name in self.track for field in TRACK_FEATURES[name].track_fields]
+        return tuple(dict.fromkeys(fields))
+
+    def select(self, tracks: Lists) -> tuple[Lists, int]:
+        """Return the selected tracks as float32, and how many were left out as not finite."""
+        xp, selection = device.module_of(tracks.offsets), self.selection
+        tracks = Lists(tracks.offsets, {k: x.astype("f4", copy=False) for k, x in tracks.columns.items()})
+        keep = xp.ones(len(tracks["z"]), bool)
+        for column in tracks.columns.values():
+            keep &= xp.isfinite(column)
+        if "z_error" in tracks.columns:
+            # An error of zero is an infinite weight.
+            keep &= tracks["z_error"] > 1e-9
+        not_finite = len(keep) - int(xp.count_nonzero(keep))
+        keep &= tracks["pt"] > selection.min_pt
+        if selection.max_abs_z is not None:
+            keep &= abs(tracks["z"]) < selection.max_abs_z
+        tracks = tracks.select(keep)
+        if len(tracks) and xp.diff(tracks.offsets).max() > selection.max_tracks:
+            rank_by = abs(tracks[selection.rank_by])
+            tracks = tracks.select(keep_highest(tracks.offsets, rank_by, tracks["z"], selection.max_tracks))
+        return tracks, not_finite
+
+    def features(self, jets: Columns, tracks: Lists) -> Features:
+        """Compute the inputs of flat `jets` and their selected `tracks`."""
+        xp = device.module_of(tracks.offsets)
+        jet = {name: jets[name].astype("f4", copy=False) for name in ("pt", "eta")}
+        seeds = None
+        if self.seeded:
+            seeds = find_seeds(tracks.offsets, tracks["z"], tracks["z_error"], tracks["pt"])
+            jet |= seed_columns(seeds)
+        beside_tracks = _Repeated(jet, tracks.offsets)
+        track_x = [TRACK_FEATURES[name].compute(tracks.columns, beside_tracks, xp) for name in self.track]
+        jet_x = [JET_FEATURES[name].compute({}, jet, xp) for name in self.jet]
+        return Features(xp.stack(jet_x), xp.stack(track_x), tracks.offsets, seeds)
+
+
+def seed_columns(seeds: Any) -> dict[str, Array]:
+    return {f"seed{k}_{name}": seeds[i][k] for i, name in enumerate(SEED_COLUMNS) for k in range(SEEDS)}
+
+
+class _Repeated(dict[str, Array]):
+    """Jets' columns with a row for each track, made when first asked for."""
+
+    def __init__(self, jets: Columns, offsets: Array) -> None:
+        self._jets, self._offsets, self._owner = jets, offsets, None
+
+    def __missing__(self, name: str) -> Array:
+        if self._owner is None:
+            self._owner = parents(self._offsets)
+        return self.setdefault(name, self._jets[name].take(self._owner))

@@ -1,0 +1,55 @@
+"""What the network's last layer means, in mm.
+
+Like the inputs, this is written once for NumPy, CuPy, PyTorch and the ONNX tracer.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+from jetsieve.kernels.compile import Array
+from jetsieve.kernels.tracks import NO_SEED_ERROR
+
+Output = Literal["gaussian", "mixture"]
+_COMPONENT_SEEDS = (0, 0, 1, 2, None)
+"""The seed that each Gaussian of the mixture starts from. The best seed has a core and a tail;
+the last Gaussian is the beam spot, for a jet whose vertex left no track in it."""
+COMPONENTS: dict[Output, int] = {"gaussian": 1, "mixture": len(_COMPONENT_SEEDS)}
+WIDTHS: dict[Output, int] = {"gaussian": 2, "mixture": 3 * len(_COMPONENT_SEEDS) + 1}
+_MAX_LOG = 12.0
+"""Bounds every exponent, so that σ stays positive and finite on inputs unlike any in training."""
+
+
+class Estimate(NamedTuple):
+    """Flat, one entry a jet. The density of z is Σ weight × Normal(mean, width)."""
+
+    z: Array
+    sigma: Array
+    weights: Sequence[Array]
+    means: Sequence[Array]
+    widths: Sequence[Array]
+
+
+def decode(output: Output, raw: Any, seeds: Any, xp: Any) -> Estimate:
+    """Turn the last layer's (outputs, jets) into an estimate."""
+
+    def exp(x: Array) -> Array:
+        return xp.exp(xp.clip(x, -_MAX_LOG, _MAX_LOG))
+
+    if output == "gaussian":
+        sigma = exp(raw[1] * -0.5)
+        return Estimate(raw[0], sigma, [sigma / sigma], [raw[0]], [sigma])
+
+    odds, means, widths = [], [], []
+    for k, seed in enumerate(_COMPONENT_SEEDS):
+        odds.append(exp(raw[3 * k]))
+        centre, error = (0.0, NO_SEED_ERROR) if seed is None else (seeds[0][seed], seeds[1][seed])
+        means.append(raw[3 * k + 1] * error + centre)
+        widths.append(exp(raw[3 * k + 2]) * error)
+    total = sum(odds[1:], odds[0])
+    # z is the likeliest seed's. The beam spot is never a better guess at the vertex than a seed.
+    z, most = xp.where(odds[1] > odds[0], means[1], means[0]), odds[0] + odds[1]
+    for k in (2, 3):
+        z, most = xp.where(odds[k] > most, means[k], z), xp.maximum(odds[k], most)
+    # One σ cannot describe a mixture, so the network learns it: 68% of jets lie within z ± σ.
+    sigma = exp(raw[WIDTHS[output] - 1]) * seeds[1][0]
+    return Estimate(z, sigma, [x / total for x in odds], means, widths)

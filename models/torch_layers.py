@@ -1,0 +1,34 @@
+"""Between PyTorch's modules and the kernels' layers."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import nn
+
+from jetsieve.errors import InputError
+from jetsieve.kernels.dense import Layer
+from jetsieve.kernels.device import Device
+
+
+def torch_device(device: Device) -> torch.device:
+    if device == "cuda" and not torch.cuda.is_available():
+        raise InputError("PyTorch finds no CUDA card. Install its CUDA build, or use --device cpu.")
+    return torch.device("cuda" if device != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def to_module(layers: Sequence[Layer]) -> nn.Sequential:
+    modules: list[nn.Module] = []
+    for weight, bias, relu in layers:
+        linear = nn.Linear(weight.shape[1], weight.shape[0])
+        linear.load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(bias)})
+        modules += [linear, nn.ReLU(inplace=True)] if relu else [linear]
+    return nn.Sequential(*modules)
+
+
+def to_layers(module: nn.Sequential) -> list[Layer]:
+    following = [*module[1:], None]
+    return [
+        Layer(*(p.numpy(force=True).copy() for p in (x.weight, x.bias)), isinstance(then, nn.ReLU))
+        for x, then in zip(module, following, strict=False)
+        if isinstance(x, nn.Linear)
+    ]

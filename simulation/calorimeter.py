@@ -1,0 +1,105 @@
+"""Towers, and the small-radius jets that FastJet makes of them."""
+
+import math
+from dataclasses import dataclass
+
+import awkward as ak
+import fastjet
+import numpy as np
+
+from jetsieve.kernels.compile import Array
+from jetsieve.kernels.jagged import offsets_from, parents
+from jetsieve.simulation.generator import MAX_ETA
+from jetsieve.simulation.overlay import Crossings
+
+JET_RADIUS = 0.4
+MIN_JET_PT = 15.0
+MAX_JET_ETA = MAX_ETA - JET_RADIUS
+_SIDE = 64
+"""Towers along η and along φ, which makes each about 0.1 × 0.1."""
+_PATCH = 8
+"""Towers along the side of one patch of the pile-up density estimate."""
+_TOWER_ETA = (np.arange(_SIDE) + 0.5) * 2 * MAX_ETA / _SIDE - MAX_ETA
+_TOWER_PHI = (np.arange(_SIDE) + 0.5) * math.tau / _SIDE - math.pi
+_MUON = 13
+
+
+@dataclass(frozen=True)
+class CalorimeterJets:
+    """Flat jets in falling pT within each event; pT and mass in GeV."""
+
+    offsets: Array
+    pt: Array
+    eta: Array
+    phi: Array
+    mass: Array
+    vertex: Array
+    """The collision, counted within the event, that gives the jet most of its pT."""
+
+
+def cluster(momenta: ak.Array, algorithm: int, radius: float) -> fastjet.ClusterSequence:
+    """Cluster each list of (px, py, pz, E) records."""
+    # FastJet prints its banner once in every process, through the progress bar.
+    fastjet._swig.ClusterSequence.set_fastjet_banner_stream(None)
+    return fastjet.ClusterSequence(momenta, fastjet.JetDefinition(algorithm, radius))
+
+
+def massless(pt: Array, eta: Array, phi: Array) -> ak.Array:
+    """Return flat four-momenta as FastJet takes them."""
+    px, py, pz = pt * np.cos(phi), pt * np.sin(phi), pt * np.sinh(eta)
+    return ak.zip({"px": px, "py": py, "pz": pz, "E": pt * np.cosh(eta)})
+
+
+def reconstruct_jets(
+    crossings: Crossings, stochastic_term: float, tower_threshold: float, rng: np.random.Generator
+) -> CalorimeterJets:
+    """Fill and smear the towers, cluster them with anti-kt, and subtract the median pile-up."""
+    particles, n_events = crossings.particles, len(crossings)
+    deposit = np.where(np.abs(particles.pdg_id) == _MUON, 0.0, particles.pt)
+    row = ((particles.eta + MAX_ETA) * (_SIDE / (2 * MAX_ETA))).astype(int).clip(0, _SIDE - 1)
+    column = ((particles.phi + math.pi) * (_SIDE / math.tau)).astype(int) % _SIDE
+    tower = (crossings.event * _SIDE + row) * _SIDE + column
+    et = np.bincount(tower, deposit, n_events * _SIDE**2).reshape(n_events, _SIDE, _SIDE)
+    et += stochastic_term * np.sqrt(et / np.cosh(_TOWER_ETA)[:, None]) * rng.normal(size=et.shape)
+    et[et < tower_threshold] = 0
+
+    lit = np.flatnonzero(et)
+    event, row, column = np.unravel_index(lit, et.shape)
+    lit_offsets = offsets_from(np.bincount(event, minlength=n_events))
+    momenta = massless(et.ravel()[lit], _TOWER_ETA[row], _TOWER_PHI[column])
+    sequence = cluster(
+        ak.unflatten(momenta, np.diff(lit_offsets)), fastjet.antikt_algorithm, JET_RADIUS
+    )
+    raw = sequence.inclusive_jets(MIN_JET_PT)
+    jet_event = parents(offsets_from(ak.num(raw).to_numpy()))
+    px, py, pz, energy = (ak.flatten(raw[axis]).to_numpy() for axis in ("px", "py", "pz", "E"))
+    raw_pt = np.hypot(px, py)
+    eta = np.arcsinh(pz / raw_pt)
+    pt = raw_pt - _pileup_density(et)[jet_event] * math.pi * JET_RADIUS**2
+    mass = np.sqrt((energy**2 - raw_pt**2 - pz**2).clip(0)) * pt / raw_pt
+
+    members = ak.flatten(sequence.constituent_index(MIN_JET_PT))
+    member_jet = parents(offsets_from(ak.num(members).to_numpy()))
+    jet_of_tower = np.full(et.size, -1)
+    jet_of_tower[lit[lit_offsets[jet_event[member_jet]] + ak.flatten(members)]] = member_jet
+    vertex = _dominant_vertex(crossings, deposit, jet_of_tower[tower], len(pt))
+
+    kept = np.flatnonzero((pt > MIN_JET_PT) & (np.abs(eta) < MAX_JET_ETA))
+    kept = kept[np.lexsort((-pt[kept], jet_event[kept]))]
+    offsets = offsets_from(np.bincount(jet_event[kept], minlength=n_events))
+    return CalorimeterJets(offsets, *(x[kept] for x in (pt, eta, np.arctan2(py, px), mass, vertex)))
+
+
+def _pileup_density(et: Array) -> Array:
+    """Each event's median transverse energy per unit area, GeV."""
+    across = _SIDE // _PATCH
+    patches = et.reshape(len(et), across, _PATCH, across, _PATCH).sum(axis=(2, 4))
+    return np.median(patches, axis=(1, 2)) / (2 * MAX_ETA * math.tau / across**2)
+
+
+def _dominant_vertex(crossings: Crossings, deposit: Array, jet: Array, n_jets: int) -> Array:
+    inside = jet >= 0
+    vertex = (crossings.vertex - crossings.vertex_offsets[crossings.event])[inside]
+    most = np.diff(crossings.vertex_offsets).max()
+    shares = np.bincount(jet[inside] * most + vertex, deposit[inside], n_jets * most)
+    return shares.reshape(n_jets, most).argmax(axis=1)

@@ -1,0 +1,32 @@
+"""The parametric detector's settings."""
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat
+
+from jetsieve.settings import Settings
+
+
+class Detector(Settings):
+    """Lengths are in mm and energies in GeV."""
+
+    beam_spot_width: PositiveFloat = 38.0
+    """Spread of the collisions along z."""
+    stochastic_term: NonNegativeFloat = 0.5
+    """A tower's relative energy resolution is this over √E."""
+    tower_threshold: PositiveFloat = 1.0
+    """Least transverse energy of a tower."""
+    track_min_pt: PositiveFloat = 1.0
+    """Least pT of a track."""
+    track_efficiency: float = Field(0.85, gt=0, le=1)
+    """Share of the charged particles in acceptance that leave a track."""
+    z0_resolution: PositiveFloat = 0.06
+    """Resolution in z0 of a very hard track."""
+    z0_scattering: NonNegativeFloat = 0.15
+    """Multiple scattering adds this × cosh^1.5 η / pT to it, in quadrature."""
+    tail_fraction: float = Field(0.03, ge=0, le=1)
+    """Share of the tracks whose true errors are five times the stated ones."""
+    fake_fraction: float = Field(0.02, ge=0, le=1)
+    """Fake tracks for each real one."""
+    subjet_radius: PositiveFloat = 0.2
+    """Radius of the kt subjets by which large-radius jets are trimmed."""
+    trim_fraction: float = Field(0.05, ge=0, lt=1)
+    """Trimming drops subjets with less than this share of the jet's pT."""

@@ -1,0 +1,54 @@
+"""Events for the pile-up study: small-radius jets, their tracks and their true vertices."""
+
+import awkward as ak
+import numpy as np
+
+from jetsieve.kernels.compile import Array
+from jetsieve.kernels.cone import group_by_owner, nearest_jet
+from jetsieve.kernels.jagged import offsets_from, parents
+from jetsieve.simulation.calorimeter import JET_RADIUS, reconstruct_jets
+from jetsieve.simulation.detector import Detector
+from jetsieve.simulation.generator import generate
+from jetsieve.simulation.nanoaod import collection
+from jetsieve.simulation.overlay import Crossings, overlay
+from jetsieve.simulation.tracker import reconstruct_tracks
+
+
+def pileup_events(
+    process: str, count: int, pileup: float, detector: Detector, rng: np.random.Generator
+) -> ak.Array:
+    """Simulate `count` events. The record's fields are NanoAOD collections and branches."""
+    batches = overlay(generate(process, count, rng), pileup, rng)
+    return ak.concatenate([_reconstruct(crossings, detector, rng) for crossings in batches])
+
+
+def _reconstruct(crossings: Crossings, detector: Detector, rng: np.random.Generator) -> ak.Array:
+    hard_vertex = crossings.vertex_offsets[:-1]
+    vertex_z = rng.normal(0, detector.beam_spot_width, crossings.vertex_offsets[-1])
+    jets = reconstruct_jets(crossings, detector.stochastic_term, detector.tower_threshold, rng)
+    event, tracks = reconstruct_tracks(crossings, vertex_z, detector, rng)
+    track_offsets = offsets_from(np.bincount(event, minlength=len(crossings)))
+    owner = nearest_jet(
+        jets.offsets, jets.eta, jets.phi, track_offsets, tracks["eta"], tracks["phi"], JET_RADIUS
+    )
+    # Within a jet, tracks go by pT: Pythia's order would give away the hard collision.
+    by_pt = np.argsort(-tracks["pt"], kind="stable")
+    offsets, index = group_by_owner(owner[by_pt], len(jets.pt))
+    jet_columns: dict[str, Array] = {
+        "pt": jets.pt,
+        "eta": jets.eta,
+        "phi": jets.phi,
+        "mass": jets.mass,
+        "nTracks": np.diff(offsets).astype(np.int16),
+        "trueVertex": jets.vertex.astype(np.int16),
+        "trueZ": vertex_z[hard_vertex[parents(jets.offsets)] + jets.vertex],
+    }
+    track_columns = {name: column[by_pt[index]] for name, column in tracks.items()}
+    return ak.Array(
+        {
+            "genWeight": np.ones(len(crossings), np.float32),
+            "Pileup_nPU": np.diff(crossings.vertex_offsets).astype(np.int32) - 1,
+            "Jet": collection(jet_columns, jets.offsets),
+            "Track": collection(track_columns, offsets[jets.offsets]),
+        }
+    )

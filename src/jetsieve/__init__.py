@@ -1,0 +1,1 @@
+"""Columnar pile-up rejection and mass-decorrelated jet tagging."""

@@ -1,0 +1,65 @@
+"""The base of every group of settings: typed, frozen, and strict about unknown keys."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pydantic
+import yaml
+
+from jetsieve.errors import InputError
+
+
+class Settings(pydantic.BaseModel):
+    """A field's docstring is also its help text on the command line."""
+
+    model_config = pydantic.ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    def __init__(self, /, **values: Any) -> None:
+        try:
+            super().__init__(**values)
+        except pydantic.ValidationError as error:
+            raise InputError("; ".join(map(self._explain, error.errors()))) from None
+
+    @classmethod
+    def _explain(cls, problem: Mapping[str, Any]) -> str:
+        name = ".".join(part for part in problem["loc"] if isinstance(part, str))
+        if problem["type"] == "extra_forbidden":
+            return f"unknown setting '{name}': choose from {', '.join(cls.model_fields)}"
+        if problem["type"] == "missing":
+            return f"the setting '{name}' is required"
+        if problem["type"] == "value_error":
+            reason = str(problem["ctx"]["error"])
+        else:
+            reason = f"{problem['msg']}, not {problem['input']!r}"
+        return f"{name}: {reason}" if name else reason
+
+
+class _UniqueKeyLoader(yaml.SafeLoader):
+    """PyYAML keeps the last of two equal keys, which would drop a dataset without a word."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode)]
+        if len(set(keys)) < len(keys):
+            repeated = next(key for key in keys if keys.count(key) > 1)
+            raise yaml.MarkedYAMLError(
+                problem=f"'{repeated}' is given twice; keep one", problem_mark=node.start_mark
+            )
+        return super().construct_mapping(node, deep)
+
+
+def read_mapping(path: str | Path) -> dict[str, Any]:
+    """Read a YAML or JSON file that holds one mapping."""
+    try:
+        # JSON may be indented with tabs, which YAML forbids.
+        text = Path(path).read_text(encoding="utf-8-sig").expandtabs(4)
+        content = yaml.load(text, _UniqueKeyLoader)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"{path} is not valid YAML or JSON in UTF-8: {error}") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{path} must hold 'name: value' entries, one for each setting or dataset.")
+    return {str(key): value for key, value in content.items()}
