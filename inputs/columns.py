@@ -61,6 +61,7 @@ class Collection:
     def column(self, column: Column, scale: float = 1.0) -> Array:
         """The column's values times `scale`, and NaN where they are marked as missing."""
         first, *others = map(self.branch, column.branch)
+        scale *= column.times
         if not others and not column.over and not column.missing and scale == 1:
             return first
         total = first.astype(np.result_type(first, np.float32))

@@ -93,13 +93,20 @@ def read_jets(
         name: jets.column(column, layout.scale(name)).astype(np.float32, copy=False)
         for name, column in layout.jets.items()
     }
+    if "neg_log_sigma2" in columns:
+        unit = layout.scale("z") * layout.jets["z"].times
+        columns["sigma"] = unit * np.exp(-0.5 * columns.pop("neg_log_sigma2"))
     if layout.matched and "true_z" in columns:
         columns["true_z"] = np.where(jets.holds(layout.matched), columns["true_z"], np.nan)
 
     finite = np.isfinite(sum(columns[k] for k in ("pt", "eta", "phi", "z", "sigma") if k in columns))
     if "sigma" in columns:
         finite &= columns["sigma"] > 0
-    counts = {"jets_read": len(jets), "jets_not_finite": int(np.count_nonzero(~finite))}
+    counts = {
+        "jets_read": len(jets),
+        "jets_not_finite": int(np.count_nonzero(~finite)),
+        "jets_above_1_gev": int(np.count_nonzero(columns["pt"] > 1)),
+    }
     if mask is not None:
         finite &= jets.fit("the selection", *unpack(ak.Array(mask), "the selection"))
     offsets, chosen = selection.apply(jets.offsets, columns["pt"], columns["eta"], finite)

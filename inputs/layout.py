@@ -36,6 +36,8 @@ class Column(Settings):
     branch: Annotated[tuple[str, ...], BeforeValidator(_listed)] = Field(min_length=1)
     over: str | None = None
     """A branch to divide by."""
+    times: PositiveFloat = 1.0
+    """A factor, for a branch that is not in the layout's units."""
     missing: Annotated[tuple[float, ...], BeforeValidator(_listed)] = ()
     """Values that mean "not measured"."""
 
@@ -100,7 +102,7 @@ def _spelled_as(names: Iterable[str]) -> BeforeValidator:
 
 
 EventField = Literal["event", "run", "luminosity_block", "weight", "pileup"]
-JetField = Literal["pt", "eta", "phi", "true_z", "z", "sigma"]
+JetField = Literal["pt", "eta", "phi", "true_z", "z", "sigma", "neg_log_sigma2"]
 TrackField = Literal[
     "z", "z_error", "z_variance", "pt", "eta", "theta", "phi", "deta", "dphi",
     "d0", "chi2", "ndof", "q_over_p", "charge",
@@ -129,6 +131,8 @@ class Layout(Settings):
     def _is_whole(self) -> Self:
         if (self.jets or self.tracks) and not {"pt", "eta"} <= self.jets.keys():
             raise ValueError("jets need 'pt' and 'eta'")
+        if ("z" in self.jets) != len({"sigma", "neg_log_sigma2"} & self.jets.keys()):
+            raise ValueError("stored predictions need 'z', and one of 'sigma' and 'neg_log_sigma2'")
         if self.length_unit is None and DIMENSIONS.keys() & {*self.jets, *self.tracks} - {"pt"}:
             raise ValueError("say which 'length_unit' the file uses: mm or cm")
         if self.tracks and self.link is None:

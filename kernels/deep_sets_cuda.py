@@ -16,11 +16,13 @@ from jetsieve.kernels import device
 from jetsieve.kernels.compile import Array
 from jetsieve.kernels.deep_sets import DeepSets
 from jetsieve.kernels.dense import INPUTS, OUTPUTS, RELU, START, pack
-from jetsieve.kernels.launch import launch_cuda
+from jetsieve.kernels.launch_cuda import launch
 
 _THREADS = 64
 _JET_ROWS = 2
 _JETS = _THREADS * _JET_ROWS
+_ALIGNMENT = 16
+"""Bytes. It lets four weights be loaded at once."""
 _SHARED_FLOATS = 48 * 1024 // 4
 """What a block may declare statically on every card."""
 
@@ -43,7 +45,7 @@ def fused_forward(network: DeepSets, jet_x: Array, track_x: Array, offsets: Arra
     if n_jets:
         depths = len(network.track), len(network.jet)
         arguments = *_uploaded[network], *depths, jet_x, track_x, offsets, out
-        launch_cuda(kernel, -(-n_jets // _JETS), _THREADS, *arguments)
+        launch(kernel, -(-n_jets // _JETS), _THREADS, *arguments)
     return out
 
 
@@ -82,7 +84,7 @@ def _layer_function(width: int, rows: int) -> Any:
                 clipped = float32(0) if relu & (total < float32(0)) else total
                 tile[output * tile_rows + thread * rows + row] = clipped
 
-    return cuda.jit(device=True, forceinline=True)(layer)
+    return cuda.jit(device=True)(layer)
 
 
 @functools.cache
@@ -109,8 +111,8 @@ def build_kernel(track_width: int, track_inputs: int, jet_width: int, jet_inputs
         offsets: Array,
         out: Array,
     ) -> None:
-        staged = cuda.shared.array(staged_size, float32, alignment=16)
-        tile = cuda.shared.array(tile_size, float32, alignment=16)
+        staged = cuda.shared.array(staged_size, float32, alignment=_ALIGNMENT)
+        tile = cuda.shared.array(tile_size, float32, alignment=_ALIGNMENT)
         thread, first, n_jets = cuda.threadIdx.x, cuda.blockIdx.x * _JETS, out.shape[1]
         pooled = cuda.local.array((track_width, _JET_ROWS), float32)
         for feature in range(track_width):

@@ -47,7 +47,7 @@ def _count_up(starts: Array, offsets: Array, index: Array) -> None:
 
 def split(array: Any, name: str = "the array") -> tuple[Array, ak.Array]:
     """Take off the outermost lists: return their offsets, from 0, and what they hold."""
-    layout = ak.to_layout(ak.materialize(array), regulararray=True)
+    layout = ak.to_layout(array, regulararray=True).materialize()
     if layout.is_option:
         layout = ak.fill_none(layout, [], axis=0, highlevel=False)
     if layout.is_indexed:
@@ -63,7 +63,7 @@ def split(array: Any, name: str = "the array") -> tuple[Array, ak.Array]:
 
 def values(array: ak.Array, name: str = "the array") -> Array:
     """Return the buffer of a flat Awkward array of numbers. A missing value becomes NaN."""
-    layout = ak.to_layout(ak.materialize(array))
+    layout = ak.to_layout(array).materialize()
     if layout.is_option:
         missing = layout.project().length < layout.length
         layout = ak.fill_none(layout, np.nan, highlevel=False) if missing else layout.project()

@@ -1,6 +1,7 @@
 """Between PyTorch's modules and the kernels' layers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
 from torch import nn
@@ -14,6 +15,17 @@ def torch_device(device: Device) -> torch.device:
     if device == "cuda" and not torch.cuda.is_available():
         raise InputError("PyTorch finds no CUDA card. Install its CUDA build, or use --device cpu.")
     return torch.device("cuda" if device != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+@contextmanager
+def threads_for(batch_size: int) -> Iterator[None]:
+    """Use no more threads than a batch can keep busy. The rest would only wait for each other."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(max(min(before, batch_size // 4096), 1))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def to_module(layers: Sequence[Layer]) -> nn.Sequential:

@@ -97,10 +97,10 @@ def caption(ax: Axes, note: str = "", label: str | None = None, complete: bool =
 
 
 @styled
-def save_figure(draw: Callable[[Axes], Any], paths: Iterable[Path]) -> None:
+def save_figure(draw: Callable[..., Any], paths: Iterable[Path]) -> None:
     """Draw once and save in each path's format. No window opens, whatever the backend."""
     figure = Figure(layout="constrained")
-    draw(figure.subplots())
+    draw(ax=figure.subplots())
     for path in paths:
         with replacing(path) as scratch:
             figure.savefig(scratch, format=path.suffix[1:])

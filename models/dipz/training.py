@@ -23,7 +23,7 @@ from jetsieve.models.dipz.module import DipzModule, initial_network, loss
 from jetsieve.models.dipz.output import WIDTHS, Output
 from jetsieve.models.dipz.settings import Training
 from jetsieve.models.dipz.spill import Batch, Spill
-from jetsieve.models.torch_layers import torch_device
+from jetsieve.models.torch_layers import threads_for, torch_device
 from jetsieve.progress import progress_bar
 
 Stream = Iterable[tuple[Columns, Lists]]
@@ -141,7 +141,7 @@ def _optimise(
         state.restore(checkpoint, run)
 
     history = state.losses["validation"]
-    with progress_bar("Training DIPz", settings.epochs, progress) as advance:
+    with threads_for(settings.batch_size), progress_bar("Training DIPz", settings.epochs, progress) as advance:
         advance(len(history))
         while len(history) < settings.epochs and not _stalled(history, settings.patience):
             rng = np.random.default_rng([settings.seed, len(history)])

@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo test lint benchmark gpu
+
+demo: .venv/.base
+	$(BIN)/jetsieve demo -o demo
+
+test: .venv/.dev
+	$(BIN)/python -m pytest
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+benchmark: .venv/.dev
+	$(BIN)/python -m benchmarks
+
+# With a card, in an environment that has the cuda extra and PyTorch's CUDA build.
+gpu:
+	$(PYTHON) -m pytest -m gpu
+	$(PYTHON) -m benchmarks --gpu
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.base: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) ".[dev]"
+	touch $@ .venv/.base

@@ -1,0 +1,66 @@
+"""The few kinds of mark that all figures are drawn with."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from jetsieve.analysis.figures.style import headroom, ratio_panel
+from jetsieve.analysis.spectrum import Roc, Spectrum, interpolate
+from jetsieve.kernels.compile import Array
+
+Look = Mapping[str, Any]
+"""A line's `label`, `color` and `linestyle`."""
+
+
+def steps(ax: Axes, edges: Array, value: Array, error: Array, look: Look) -> None:
+    """A histogram with a band for its statistical error."""
+    line = ax.stairs(value, edges, baseline=None, linewidth=1.8, **look)
+    low, high = (np.append(x, x[-1]) for x in (value - error, value + error))
+    ax.fill_between(edges, low, high, step="post", color=line.get_edgecolor(), alpha=0.2, linewidth=0)
+
+
+def shape(ax: Axes, spectrum: Spectrum, edges: Array, look: Look, density: bool = False) -> None:
+    """The share of a spectrum in each bin, or per unit. `edges` are moved onto its own."""
+    places = np.unique(np.rint(spectrum.place_of(edges)))
+    cells = -np.diff(interpolate(spectrum.above, places), axis=0)
+    edges = spectrum.value_at(places)
+    total = spectrum.whole[0] * (np.diff(edges) if density else 1)
+    steps(ax, edges, cells[:, 0] / total, np.sqrt(np.abs(cells[:, 1])) / total, look)
+
+
+def band(ax: Axes, x: Array, y: Array, error: Array, look: Look) -> None:
+    (line,) = ax.plot(x, y, **look)
+    ax.fill_between(x, y - error, y + error, color=line.get_color(), alpha=0.2, linewidth=0)
+
+
+def points(ax: Axes, edges: Array, value: Array, error: Array, look: Look) -> None:
+    """One marker for each bin that has a value."""
+    shown = np.isfinite(value)
+    centres, half = 0.5 * (edges[1:] + edges[:-1])[shown], 0.5 * np.diff(edges)[shown]
+    hollow = look.get("linestyle", "-") != "-"
+    marks = {**look, "linestyle": "none", "markerfacecolor": "white" if hollow else None}
+    ax.errorbar(centres, value[shown], error[shown], half, marker="o", markersize=5, elinewidth=1.2, **marks)
+
+
+def roc_curves(ax: Axes, curves: list[tuple[Roc, Look]], reference: int, columns: int = 2) -> None:
+    """Rejection against efficiency with error bands, over each curve's ratio to the `reference`."""
+    ax.set(xlabel="Signal efficiency", ylabel="Background rejection", yscale="log")
+    panel = ratio_panel(ax, f"Ratio to\n{curves[reference][1]['label']}")
+    measured = [np.where(curve.is_bound, np.nan, curve.rejection) for curve, _ in curves]
+    for (curve, look), rejection in zip(curves, measured, strict=True):
+        # A band that reaches zero would run off a logarithmic axis.
+        error = np.minimum(curve.error, 0.7 * rejection)
+        band(ax, curve.efficiency, rejection, error, look)
+        band(panel, curve.efficiency, rejection / measured[reference], error / measured[reference], look)
+    ax.set_xlim(curves[0][0].efficiency[0], 1)
+    ax.set_ylim(1, max(2, *(np.nanmax(x, initial=1) for x in measured)) * 1.3)
+    panel.set_yscale("log")
+    panel.yaxis.set_major_formatter("{x:g}")
+    low, high = panel.get_ylim()
+    panel.set_ylim(min(low, 0.45), max(high, 2.2))
+    panel.yaxis.set_minor_formatter(lambda x, _: f"{x:g}" if high / low < 30 and f"{x:.0e}"[0] in "25" else "")
+    panel.tick_params(axis="y", which="both", labelsize=11)
+    headroom(ax, 0.2)
+    ax.legend(ncols=columns, loc="upper right")

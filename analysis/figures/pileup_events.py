@@ -1,0 +1,186 @@
+"""How well the discriminants tell signal from pile-up."""
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from jetsieve.analysis import pileup
+from jetsieve.analysis.figures import pileup_jets
+from jetsieve.analysis.figures.marks import Look, band, points, roc_curves, shape
+from jetsieve.analysis.figures.style import COLOURS, axes_or_new, caption, headroom, literal, styled
+from jetsieve.analysis.spectrum import Datasets, NothingToShow, Spectrum, edges_of, effective_size, select, share
+from jetsieve.errors import InputError
+from jetsieve.execution.result import Result
+from jetsieve.processors.pileup_book import CLASSES, JET_AXES
+
+_LINEAR_WIDTH = 10.0
+_FEWEST_EVENTS = 20
+
+
+def _looks(result: Result) -> dict[str, Look]:
+    names = pileup.discriminants(result)
+    # The headline discriminants take the first colours, which are the furthest apart.
+    order = dict.fromkeys([*headline(result), *reversed([x for x in names if "median" not in x])])
+    colours = dict(zip(order, itertools.cycle([*COLOURS[:3], *COLOURS[4:]])))
+    return {
+        name: {"label": words, "color": COLOURS[3], "linestyle": ":"}
+        if name.startswith("median")
+        else {"label": words, "color": colours[name], "linestyle": "--" if name.startswith("llr") else "-"}
+        for name, words in names.items()
+    }
+
+
+def headline(result: Result) -> list[str]:
+    """The last MLPL and the last LLR that were asked for: by default, n = 4 among all jets."""
+    names = pileup.discriminants(result)
+    return [same[-1] for kind in ("mlpl", "llr") if (same := [x for x in names if x.startswith(kind)])]
+
+
+def _look_of(result: Result, name: str) -> Look:
+    looks = _looks(result)
+    if name not in looks:
+        raise InputError(f"The result has no discriminant {name}. It has: {', '.join(looks)}.")
+    return looks[name]
+
+
+@styled
+def roc(
+    result: Result,
+    names: Sequence[str] | None = None,
+    *,
+    datasets: Datasets = None,
+    ax: Axes | None = None,
+    label: str | None = None,
+) -> Axes:
+    names = list(names or pileup.discriminants(result))
+    looks = [_look_of(result, name) for name in names]
+    curves = [pileup.roc(result, name, np.linspace(0.5, 0.998, 167), datasets) for name in names]
+    reference = names.index(main) if (main := headline(result)[0]) in names else 0
+    ax = axes_or_new(ax)
+    roc_curves(ax, list(zip(curves, looks, strict=True)), reference)
+    caption(ax, f"Events with {result.settings['signal_jets']} or more jets", label, result.complete)
+    return ax
+
+
+def _score_axis(ax: Axes, spectra: Sequence[Spectrum], words: str) -> Any:
+    """Lay out an axis that is linear near 0 and logarithmic far out, and return its bin edges."""
+    ends = np.array([Spectrum(x.edges, x.cells).quantile([0.02, 0.999]) for x in spectra])
+    low, high = np.arcsinh(np.array([ends.min() - 1, ends.max() + 1]) / _LINEAR_WIDTH)
+    edges = _LINEAR_WIDTH * np.sinh(np.linspace(low, high, 51))
+    ax.set_xscale("asinh", linear_width=_LINEAR_WIDTH)
+    ticks = [-1e6, -1e5, -1e4, -1e3, -100, -30, -10, 0, 10, 30, 100] if high - low > 2 else range(-100, 101, 5)
+    ax.set_xticks(ticks, [f"$-10^{np.log10(-x):.0f}$" if x < -100 else f"{x:g}".replace("-", "−") for x in ticks])
+    ax.set_xticks([], minor=True)
+    ax.set(xlabel=words, xlim=edges[[0, -1]])
+    return edges
+
+
+def _filled(spectra: dict[str, Spectrum]) -> dict[str, Spectrum]:
+    filled = [(name, x) for name, x in spectra.items() if x and x.above[0, 0] > 0]
+    if not filled:
+        raise NothingToShow("No event has enough jets for this discriminant.")
+    return dict(filled[: len(COLOURS)])
+
+
+@styled
+def distribution(result: Result, name: str | None = None, *, ax: Axes | None = None, label: str | None = None) -> Axes:
+    """A discriminant for signal, for background, and for each dataset that is neither."""
+    name = name or headline(result)[0]
+    words = _look_of(result, name)["label"]
+    spectra = {kind.capitalize(): pileup.scores(result, name, kind) for kind in CLASSES[:2]}
+    spectra |= {literal(dataset): pileup.scores(result, name, "unlabelled", dataset) for dataset in result.tallies}
+    spectra = _filled(spectra)
+    ax = axes_or_new(ax)
+    edges = _score_axis(ax, list(spectra.values()), words)
+    for colour, (kind, spectrum) in zip(COLOURS, spectra.items(), strict=False):
+        shape(ax, spectrum, edges, {"label": kind, "color": colour})
+    ax.set(ylabel="Share of events", ylim=(0, None))
+    headroom(ax, 0.15)
+    ax.legend(loc="upper left")
+    caption(ax, f"Events with {result.settings['signal_jets']} or more jets", label, result.complete)
+    return ax
+
+
+@styled
+def pass_fraction(result: Result, name: str | None = None, *, ax: Axes | None = None, label: str | None = None) -> Axes:
+    """The share of each dataset's selected events that pass, against the cut. This needs no truth."""
+    name = name or headline(result)[0]
+    words = _look_of(result, name)["label"]
+    spectra = _filled({literal(dataset): pileup.scores(result, name, CLASSES, dataset) for dataset in result.tallies})
+    ax = axes_or_new(ax)
+    cuts = _score_axis(ax, list(spectra.values()), f"Cut on {words}")
+    for dataset, spectrum in spectra.items():
+        band(ax, cuts, *spectrum.efficiency(spectrum.place_of(cuts)), {"label": dataset})
+    ax.set(ylabel="Share of events that pass", ylim=(0, 1.05))
+    ax.legend(loc="lower left")
+    caption(ax, "", label, result.complete)
+    return ax
+
+
+@styled
+def efficiency(
+    result: Result,
+    against: str = "pileup",
+    names: Sequence[str] | None = None,
+    working_point: float = 0.8,
+    *,
+    datasets: Datasets = None,
+    ax: Axes | None = None,
+    label: str | None = None,
+) -> Axes:
+    """Signal and background efficiency at one cut, against `pileup` or the n-th jet's `pt`."""
+    if against not in ("pileup", "pt"):
+        raise InputError(f"Cannot plot against {against}: choose pileup or pt.")
+    curves = []
+    for name in names or headline(result):
+        look, histogram = _look_of(result, name), f"{name}_vs_{against}"
+        signal, background = (select(result, histogram, datasets, **{"class": kind}) for kind in CLASSES[:2])
+        spectrum = Spectrum(edges_of(result, histogram), signal.sum(axis=0))
+        if not spectrum:
+            raise NothingToShow(f"The result has no signal events with a known {against}.")
+        place = max(int(np.rint(spectrum.place_for(working_point))), 1)
+        for kind, cells, line in (("signal", signal, "-"), ("background", background, "--")):
+            total = cells[1:-1].sum(axis=1)
+            value, error = share(cells[1:-1, place:].sum(axis=1), total)
+            value[np.array([effective_size(x) for x in total]) < _FEWEST_EVENTS] = np.nan
+            words = f"{look['label']} ≥ {spectrum.value_at(place):.3g}, {kind}"
+            if np.isfinite(value).any():
+                curves.append((value, error, {**look, "label": words, "linestyle": line}))
+    if not curves:
+        raise NothingToShow(f"No bin has {_FEWEST_EVENTS} events.")
+    ax = axes_or_new(ax)
+    for curve in curves:
+        points(ax, edges_of(result, histogram, against), *curve)
+    nth = f"$p_T$ of jet {result.settings['signal_jets']} [GeV]"
+    ax.set(xlabel="Pile-up collisions" if against == "pileup" else nth, ylabel="Efficiency", ylim=(0, 1.32))
+    ax.set_yticks(np.linspace(0, 1, 6))
+    ax.legend(ncols=2, loc="upper center", columnspacing=0.8, handletextpad=0.3)
+    caption(ax, f"Cuts near {working_point:.0%} signal efficiency", label, result.complete)
+    return ax
+
+
+def gallery(result: Result) -> dict[str, tuple[str, Callable[..., Axes]]]:
+    """Every figure of a run, by file name, with a line about it."""
+    part, words = functools.partial, pileup.discriminants(result)
+    return {
+        "roc": ("Background rejection against signal efficiency", roc),
+        **{
+            name: (f"The distribution of {words[name]}", part(distribution, name=name))
+            for name in words
+            if not name.startswith("median")
+        },
+        "pass_fraction": ("The share of events that pass a cut", pass_fraction),
+        "efficiency_vs_pileup": ("Efficiency against pile-up", efficiency),
+        "efficiency_vs_pt": ("Efficiency against the n-th jet's pT", part(efficiency, against="pt")),
+        "pulls": ("The error in z over its predicted size", pileup_jets.pulls),
+        "residuals": ("The error in z", pileup_jets.residuals),
+        **{
+            f"resolution_vs_{name}": (f"Resolution against {name}, beside simple baselines", part(pileup_jets.resolution, against=name))
+            for name in JET_AXES
+        },
+        **{f"jet_{name}": (f"The jets' predicted {name}", part(pileup_jets.predictions, of=name)) for name in ("z", "sigma")},
+    }

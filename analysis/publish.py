@@ -1,0 +1,77 @@
+"""Everything that is made from a stored result: the summary, the figures and the report."""
+
+import base64
+import csv
+import functools
+import importlib
+import io
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+import jinja2
+
+from jetsieve.analysis.spectrum import NothingToShow
+from jetsieve.analysis.summary import summarise, tables
+from jetsieve.atomic import write_text
+from jetsieve.execution.result import Result
+from jetsieve.settings import Settings
+
+_GALLERIES = {"pileup": "pileup_events", "decorrelation": "decorrelation"}
+
+
+class Publishing(Settings):
+    label: str | None = None
+    """Text for the top left of each figure, such as your experiment's name. By default, none."""
+    formats: tuple[Literal["png", "pdf", "svg"], ...] = ("png", "pdf")
+    """Formats of the figures."""
+    figures: bool = True
+    """Draw the figures. Without them, a small run is several times quicker."""
+
+
+def publish(result: Result, folder: Path, settings: Publishing) -> dict[str, Any]:
+    """Write into `folder`, and return the summary."""
+    summary = summarise(result)
+    write_text(folder / "summary.json", json.dumps(summary, indent=2, allow_nan=False) + "\n")
+    if "discriminants" in summary:
+        write_text(folder / "working_points.csv", _working_points(summary))
+    pictures = _draw(result, folder / "figures", settings) if settings.figures else []
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True
+    )
+    page = environment.get_template("report.html").render(
+        summary=summary,
+        tables=tables(summary),
+        pictures=pictures,
+        settings=json.dumps(summary["settings"], indent=2, ensure_ascii=False),
+        files=result.ledger.files,
+    )
+    write_text(folder / "report.html", page)
+    return summary
+
+
+def _draw(result: Result, folder: Path, settings: Publishing) -> list[tuple[str, str]]:
+    """Save each figure that the result can give; return its caption and its PNG in base 64."""
+    from jetsieve.analysis.figures.style import save_figure
+
+    gallery = importlib.import_module(f"jetsieve.analysis.figures.{_GALLERIES[result.job]}").gallery
+    pictures = []
+    for name, (words, draw) in gallery(result).items():
+        # The report needs a PNG, whatever else is asked for.
+        paths = [folder / f"{name}.{suffix}" for suffix in dict.fromkeys(("png", *settings.formats))]
+        try:
+            save_figure(functools.partial(draw, result, label=settings.label), paths)
+        except NothingToShow:
+            continue
+        pictures.append((words, base64.b64encode(paths[0].read_bytes()).decode()))
+    return pictures
+
+
+def _working_points(summary: dict[str, Any]) -> str:
+    text = io.StringIO()
+    names = ("discriminant", "efficiency", "cut", "rejection", "rejection_error", "rejection_is_lower_bound", "trigger")
+    writer = csv.DictWriter(text, names, extrasaction="ignore", lineterminator="\n")
+    writer.writeheader()
+    for name, entry in summary["discriminants"].items():
+        writer.writerows({"discriminant": name, **point} for point in entry["working_points"])
+    return text.getvalue()

@@ -1,0 +1,104 @@
+"""A result's headline figures, and all that a reader must know before using them."""
+
+import math
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from jetsieve.analysis import pileup
+from jetsieve.analysis.tables import Table, number
+from jetsieve.execution.result import Result
+
+_STUDIES: dict[str, ModuleType] = {"pileup": pileup}
+_INTERNAL_COUNTS = ("jets_above_1_gev", "events_with_jets")
+
+
+def summarise(result: Result) -> dict[str, Any]:
+    """What `summary.json` holds. A figure that cannot be had is None."""
+    study = _STUDIES[result.job]
+    figures = _plain(study.summarise(result))
+    scales, ledger = result.scales, result.ledger
+    datasets = {
+        name: {k: x for k, x in counts.items() if k not in _INTERNAL_COUNTS}
+        | {"files": len(ledger.of(name)), "scale": scales[name]}
+        for name, counts in result.counts.items()
+    }
+    head = {
+        "job": result.job,
+        "complete": result.complete,
+        "events_read": result.events_read,
+        "notes": _notes(result) + study.notes(result, figures),
+        "skipped": ledger.failures(),
+        "evaluated_on_training_files": result.fitted_on,
+    }
+    tail = {
+        "datasets": datasets,
+        "chunks": {"finished": ledger.chunks, "failed": sum(len(file.failed) for file in ledger.files)},
+        "luminosity": result.luminosity,
+        "command": result.command,
+        "settings": result.settings,
+        "versions": result.versions,
+    }
+    summary: dict[str, Any] = _plain(head | figures | tail)
+    return summary
+
+
+def tables(summary: dict[str, Any]) -> list[Table]:
+    datasets = summary["datasets"]
+    steps = dict.fromkeys(step for counts in datasets.values() for step in counts)
+    flow = [
+        [step.replace("_", " ").capitalize(), *(_count(counts.get(step, 0)) for counts in datasets.values())]
+        for step in steps
+    ]
+    skipped = [
+        [x["file"], "{} to {}".format(*x["entries"]) if x["entries"] else "all", x["reason"]]
+        for x in summary["skipped"]
+    ]
+    found = [
+        *_STUDIES[summary["job"]].tables(summary),
+        Table("Cut flow", ["", *datasets], flow),
+        Table("Skipped", ["File", "Entries", "Reason"], skipped),
+    ]
+    return [table for table in found if table.rows]
+
+
+def _count(value: float) -> str:
+    return f"{value:,}" if isinstance(value, int) else number(value, 4)
+
+
+def _notes(result: Result) -> list[str]:
+    ledger, notes = result.ledger, []
+    if failures := ledger.failures():
+        notes.append(f"INCOMPLETE: {len(failures)} files or chunks could not be read, and were skipped.")
+    if any(ledger.left_out.values()) or any(f.done + sum(b - a for a, b, _ in f.failed) < f.entries for f in ledger.files):
+        notes.append("INCOMPLETE: only a part of the input was processed.")
+    if result.fitted_on:
+        notes.append(
+            f"A model was fitted on {len(result.fitted_on)} of these files, such as "
+            f"{result.fitted_on[0]}, so its performance here is too good. Evaluate on other files."
+        )
+    weighted = {file.dataset for file in ledger.files if file.weighted}
+    unscaled = sorted(name for name in weighted if result.metadata[name].xsec is None)
+    by_role = len(weighted) == 2 and (result.settings["signal"] or result.job == "decorrelation")
+    if unscaled and len(weighted) > 1 and not by_role:
+        notes.append(
+            f"No cross-section was given for {', '.join(unscaled)}, so figures that combine datasets "
+            "use their generator weights as they are."
+        )
+    for name, counts in result.counts.items():
+        for what in ("jets", "tracks"):
+            if count := counts.get(f"{what}_not_finite"):
+                notes.append(f"{count:,} {what} of {name} were left out because they are not finite.")
+    return notes + sorted({file.caveat for file in ledger.files if file.caveat})
+
+
+def _plain(value: Any) -> Any:
+    """Bring NumPy's types to JSON's, which has no NaN."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

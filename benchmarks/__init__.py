@@ -1,0 +1,1 @@
+"""jetsieve beside the best honest peers, in one run. Start with `python -m benchmarks --help`."""

@@ -1,0 +1,62 @@
+"""Inputs of any size, made from random numbers or by repeating the shipped samples."""
+
+import awkward as ak
+import numpy as np
+import uproot
+
+import jetsieve as js
+from jetsieve.kernels.jagged import join, offsets_from, record
+from jetsieve.models.storage import SHIPPED
+from jetsieve.simulation.nanoaod import read_events, write_events
+
+TTBAR = SHIPPED / "ttbar.root"
+
+
+def predictions(events, mean_jets, seed=0):
+    """z and σ for about five jets from one vertex, among pile-up.
+
+    σ says nothing about which jets agree, which is harder on our bounds than real events are.
+    """
+    rng = np.random.default_rng(seed)
+    counts = rng.poisson(mean_jets, events)
+    size = counts.sum()
+    sigma = np.exp(rng.normal(0, 1.1, size))
+    together = rng.random(size) < 5 / mean_jets
+    vertex = np.where(together, np.repeat(rng.normal(0, 38, events), counts), rng.normal(0, 38, size))
+    return tuple(join(offsets_from(counts), x.astype("f4")) for x in (rng.normal(vertex, sigma), sigma))
+
+
+def jets(count, mean_tracks=12, seed=0):
+    """Events of eight simulated jets, whose tracks are drawn anew to have the given mean number."""
+    rng = np.random.default_rng(seed)
+    real = ak.flatten(js.read(TTBAR).jets)
+    real = real[(ak.num(real.tracks) > 0) & ak.all(abs(real.tracks.z) < 250, axis=1)]
+    sizes, chosen = ak.num(real.tracks).to_numpy(), rng.integers(len(real), size=count)
+    counts = rng.poisson(mean_tracks, count).clip(0, 40)
+    owner = np.repeat(chosen, counts)
+    index = offsets_from(sizes)[owner] + rng.integers(sizes[owner])
+    tracks = {name: ak.flatten(real.tracks[name]).to_numpy()[index] for name in real.tracks.fields}
+    columns = {name: real[name].to_numpy()[chosen] for name in ("pt", "eta")}
+    columns["tracks"] = join(offsets_from(counts), record(tracks, len(index)))
+    return join(np.append(np.arange(0, count, 8), count), record(columns, count))
+
+
+def event_file(path, events):
+    """A file in our simulation's layout, whose events repeat the shipped ones."""
+    sample = read_events(TTBAR)
+    batches = (sample[np.arange(start, min(start + 25_000, events)) % len(sample)] for start in range(0, events, 25_000))
+    write_events(path, batches, "repeated events, for timing")
+    return str(path)
+
+
+def wide_file(path, events, branches=1800):
+    """The same with as many other branches as a full NanoAOD has."""
+    sample = read_events(TTBAR)
+    sample = ak.to_packed(sample[np.arange(5000) % len(sample)])
+    arrays = {name: sample[name] for name in sample.fields}
+    arrays |= {f"HLT_Path{k}": ak.Array(np.zeros(len(sample), bool)) for k in range(branches)}
+    with uproot.recreate(path, compression=uproot.ZSTD(5)) as file:
+        tree = file.mktree("Events", {name: array.type.content for name, array in arrays.items()})
+        for _ in range(events // len(sample)):
+            tree.extend(arrays)
+    return str(path)

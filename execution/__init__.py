@@ -1,0 +1,1 @@
+"""A processor over a fileset: the plan, the ledger, Dask, and the stored result."""

@@ -1,0 +1,76 @@
+"""A Dask cluster on this machine, closed to every other."""
+
+import ipaddress
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import dask
+import numpy as np
+from distributed import Client, Nanny, Scheduler, Security, SpecCluster
+
+from jetsieve.kernels.device import Device, module_for
+from jetsieve.kernels.threads import available_cores
+
+NO_PAGES = {
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+}
+"""Dask serves pages in plain HTTP even under TLS. Without routes there is nothing to serve."""
+LOOPBACK_PAGES = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+@contextmanager
+def local_cluster(workers: int, host: str | None, device: Device) -> Iterator[Client]:
+    """Start single-threaded worker processes that share out the cores and the cards."""
+    host = host or "127.0.0.1"
+    security = None if is_loopback(host) else Security.temporary()
+    common = {"security": security, "protocol": "tls" if security else "tcp"}
+    threads = str(max(available_cores() // workers, 1))
+    environment = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), threads)
+    cards = _cards(device)
+    specification = {
+        number: {
+            "cls": Nanny,
+            "options": {
+                **common,
+                **LOOPBACK_PAGES,
+                "host": "127.0.0.1",
+                "nthreads": 1,
+                "memory_limit": 0,
+                "silence_logs": logging.CRITICAL,
+                "env": environment | ({"CUDA_VISIBLE_DEVICES": cards[number % len(cards)]} if cards else {}),
+            },
+        }
+        for number in range(workers)
+    }
+    scheduler = {"cls": Scheduler, "options": {**common, **LOOPBACK_PAGES, "host": host, "port": 0}}
+    # A nanny puts its thread counts into our own environment as well as its worker's.
+    saved = dict(os.environ)
+    try:
+        with (
+            dask.config.set(NO_PAGES),
+            SpecCluster(specification, scheduler, security=security, silence_logs=logging.CRITICAL) as cluster,
+            Client(cluster, set_as_default=False) as client,
+        ):
+            yield client
+    finally:
+        for name in os.environ.keys() - saved.keys():
+            del os.environ[name]
+        os.environ.update(saved)
+
+
+def _cards(device: Device) -> list[str]:
+    xp = module_for(device)
+    if xp is np:
+        return []
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return visible.split(",") if visible else [str(k) for k in range(xp.cuda.runtime.getDeviceCount())]

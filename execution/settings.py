@@ -1,0 +1,35 @@
+"""How a run is carried out. None of this changes what a chunk adds."""
+
+from typing import Literal
+
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+
+from jetsieve.settings import Settings
+
+
+class PlanSettings(Settings):
+    chunk_size: PositiveInt = 25_000
+    """Most entries read at once."""
+    luminosity: PositiveFloat | None = None
+    """In 1/fb. Datasets with a cross-section are scaled to it; without it they are in pb."""
+    max_files: PositiveInt | None = None
+    """For a trial: open only this many files of each dataset."""
+    max_chunks: PositiveInt | None = None
+    """For a trial: read only this many chunks of each dataset."""
+    retries: NonNegativeInt = 3
+    """Further tries of a failed read, each after twice the wait of the last."""
+    skip_bad_files: bool = False
+    """Finish without what cannot be read, and mark the result as incomplete."""
+    overwrite: bool = False
+    """Replace what the output folder holds."""
+
+
+class RunSettings(PlanSettings):
+    executor: Literal["local", "dask", "condor"] = "local"
+    """local is this machine, with Dask for more than one worker; condor runs workers as jobs."""
+    workers: PositiveInt | None = None
+    """Worker processes or jobs."""
+    scheduler: str | None = None
+    """The address of a running Dask scheduler."""
+    host: str | None = None
+    """Where a scheduler that jetsieve starts listens."""

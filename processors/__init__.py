@@ -1,0 +1,1 @@
+"""The coffea processors: select, apply models, fill histograms."""

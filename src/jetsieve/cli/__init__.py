@@ -1,0 +1,56 @@
+"""The command line. A command loads, validates and calls the library."""
+
+import importlib
+import sys
+
+import click
+
+from jetsieve.errors import JetsieveError
+
+_COMMANDS = {
+    "demo": ("demo:demo", "Run on small shipped samples."),
+    "simulate": ("simulate:simulate", "Make a sample with Pythia 8 and a parametric detector."),
+    "train": ("train:train", "Fit a model."),
+    "run": ("run:run", "Run a job over files, and write its result, figures and report."),
+    "plot": ("results:plot", "Redraw the figures and the report of a stored result."),
+    "merge": ("results:merge", "Add the results of runs over different events."),
+}
+
+
+class _LateGroup(click.Group):
+    """Imports a command's module only to run it, so that --help is instant."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module, name = _COMMANDS[cmd_name][0].split(":")
+        command: click.Command = getattr(importlib.import_module(f"{__name__}.{module}"), name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, words) for name, (_, words) in _COMMANDS.items()])
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except JetsieveError as error:
+            raise click.ClickException(str(error)) from None
+        except OSError as error:
+            where = f" ({error.filename})" if error.filename else ""
+            raise click.ClickException(
+                f"{error.strerror or error}{where}. Put that right and repeat the command: "
+                "finished work is kept."
+            ) from None
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted. The same command again does only what is left.", err=True)
+            sys.exit(130)
+
+
+@click.group(cls=_LateGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="jetsieve")
+def main() -> None:
+    """Pile-up rejection and mass-decorrelated jet tagging, from event files to figures."""

@@ -1,0 +1,35 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from jetsieve.analysis.publish import Publishing, publish
+from jetsieve.cli import options
+from jetsieve.cli.show import show_result
+from jetsieve.execution.folder import locked, store_merged
+from jetsieve.execution.store import load_result
+
+
+@click.command()
+@click.argument("folder", type=click.Path(path_type=Path), metavar="DIR")
+@options.settings_options(Publishing)
+def plot(folder: Path, settings: dict[str, Any]) -> None:
+    """Redraw the figures and the report of the result in DIR, with another label or format."""
+    result = load_result(folder)
+    assert result.folder
+    with locked(result.folder):
+        publish(result, result.folder, Publishing(**settings))
+    show_result(result.folder)
+
+
+@click.command()
+@click.argument("parts", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="DIR...")
+@options.output("The folder for the sum.")
+@click.option("--overwrite", is_flag=True, help="Replace what the output folder holds.")
+@options.settings_options(Publishing)
+def merge(parts: tuple[Path, ...], output: Path, overwrite: bool, settings: dict[str, Any]) -> None:
+    """Add results of one study. Any that overlap, or differ in their settings, are refused."""
+    publishing = Publishing(**settings)
+    with locked(output):
+        publish(store_merged(parts, output, overwrite, options.command_line()), output, publishing)
+    show_result(output)

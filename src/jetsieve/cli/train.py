@@ -1,0 +1,24 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from jetsieve.analysis.dipz_training import DipzStudy, train_dipz
+from jetsieve.cli import options
+
+
+@click.group()
+def train() -> None:
+    """Fit a model. INPUT is a file, a folder, a glob, or a coffea fileset in JSON or YAML."""
+
+
+@train.command()
+@options.inputs
+@options.output("The model file. Its loss curves are drawn beside it.")
+@click.option("--from", "start", metavar="MODEL", help="Fine-tune this model: default, paper or a file.")
+@click.option("--overwrite", is_flag=True, help="Replace the model file.")
+@options.settings_options(DipzStudy)
+def dipz(inputs: tuple[str, ...], output: Path, start: str | None, overwrite: bool, settings: dict[str, Any]) -> None:
+    """Train DIPz on simulated jets. The same command again carries on after an interruption."""
+    model = train_dipz(inputs, output, start=start, overwrite=overwrite, command=options.command_line(), **settings)
+    click.echo(f"{model}\nLowest validation loss: {min(model.training['losses']['validation']):.4f}\nWrote {output}")

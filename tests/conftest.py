@@ -1,0 +1,54 @@
+import os
+from pathlib import Path
+
+import hypothesis
+import matplotlib
+import numpy as np
+import pytest
+
+import jetsieve as js
+from jetsieve.kernels.device import module_for
+from support import TTBAR
+
+matplotlib.use("agg")
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and module_for("auto") is np:
+        pytest.skip("needs a CUDA card")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """CI has everything but a card, so any other skip there hides a test."""
+    report = yield
+    if report.skipped and os.environ.get("CI") and not item.get_closest_marker("gpu"):
+        report.outcome = "failed"
+    return report
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public CMS and ATLAS test files."""
+    folder = Path(os.environ.get("JETSIEVE_TEST_DATA", Path(__file__).parents[2] / "shared/data"))
+    if not folder.is_dir():
+        pytest.skip(f"the public test files are not in {folder}; set JETSIEVE_TEST_DATA")
+    return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def events():
+    return js.read(TTBAR)
+
+
+@pytest.fixture(scope="session")
+def result():
+    processor = js.PileupProcessor(save_columns=True, device="cpu")
+    return js.run(processor, {"ttbar": [TTBAR]}, progress=False)
+
+
+@pytest.fixture(autouse=True)
+def _quick_retries(monkeypatch):
+    monkeypatch.setattr("jetsieve.execution.tasks.FIRST_WAIT", 0.001)

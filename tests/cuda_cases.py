@@ -1,0 +1,85 @@
+"""Every CUDA kernel on small inputs. `move` puts an array where the kernel is to run.
+
+As a script, this runs them in numba's simulator, which must be chosen before numba is imported.
+"""
+
+import sys
+
+import numpy as np
+
+from jetsieve.kernels import device
+from jetsieve.kernels.binning import most_equal
+from jetsieve.kernels.jagged import offsets_from
+from jetsieve.kernels.llr import log_odds
+from jetsieve.kernels.mlpl import best_groups
+from jetsieve.kernels.substructure import substructure
+from jetsieve.kernels.tracks import baselines, find_seeds, keep_highest
+from support import random_network
+
+
+def _lists(rng, counts):
+    offsets = offsets_from(np.array(counts))
+    z = np.repeat(rng.normal(0, 30, len(counts)), counts) + rng.standard_cauchy(offsets[-1]) / 5
+    return offsets, z.astype("f4"), *np.exp(rng.normal(-1, 1, (2, offsets[-1]))).astype("f4")
+
+
+def mlpl(move, rng, scale):
+    offsets, z, sigma, _ = _lists(rng, [0, 3, 40, *rng.poisson(8, 20 * scale)])
+    # Evenly spaced and equal, these defeat the search and take the sweep.
+    hard = np.array([0, 30]), np.arange(30, dtype="f4"), np.ones(30, "f4")
+    arrays = list(map(move, (offsets, z, sigma)))
+    return [*best_groups(*arrays, 4, None), *best_groups(*arrays, 3, 5), best_groups(*map(move, hard), 10, None)[0]]
+
+
+def llr(move, rng, scale):
+    offsets, z, sigma, _ = _lists(rng, [0, 3, 26, *rng.poisson(6, 3 * scale)])
+    parts = np.stack([0 * z + 0.8, 0 * z + 0.2]), np.stack([z, -z]), np.stack([sigma, 9 * sigma])
+    return [log_odds(move(offsets), *map(move, parts), 4, None, 0, 38, 0.02, 1)]
+
+
+def tracks(move, rng, scale):
+    offsets, z, error, pt = map(move, _lists(rng, [0, 50, *rng.poisson(9, 10 * scale)]))
+    kept, equal = keep_highest(offsets, pt, z, 8), most_equal(offsets, z.round())
+    return [*baselines(offsets, z, error, pt), find_seeds(offsets, z, error, pt), kept, equal]
+
+
+def jet_shapes(move, rng, scale):
+    offsets = offsets_from(np.array([0, 2, *(3 + rng.poisson(10, 4 * scale))]))
+    p = np.exp(rng.normal(2, 1, offsets[-1])) * (rng.normal(0, 0.2, (3, offsets[-1])) + [[1], [0], [1]])
+    return list(substructure(*map(move, (offsets, *p, np.linalg.norm(p, axis=0)))).values())
+
+
+def _deep_sets(move, rng, counts, track, jet, head):
+    offsets = offsets_from(np.array(counts))
+    x = (rng.normal(size=s).astype("f4") for s in ((jet[0], len(counts)), (track[0], offsets[-1])))
+    return [random_network(rng, track, jet, head)(*map(move, (*x, offsets)))]
+
+
+def deep_sets(move, rng, scale):
+    return _deep_sets(move, rng, [0, 270, *rng.poisson(0.5, 130 * scale)], [3, 4, 3], [2, 5], [6, 2])
+
+
+def deep_sets_without_jet_layers(move, rng, scale):
+    return _deep_sets(move, rng, rng.poisson(2, 9 * scale), [2, 18], [3], [2])
+
+
+CASES = {case.__name__: case for case in (mlpl, llr, tracks, jet_shapes, deep_sets, deep_sets_without_jet_layers)}
+
+
+def evaluate(name, move=np.asarray, scale=1):
+    return CASES[name](move, np.random.default_rng(0), scale)
+
+
+def pretend_arrays_are_on_a_card(set_attribute=setattr):
+    set_attribute(device, "on_cuda", lambda array: True)
+    set_attribute(device, "module_of", lambda array: np)
+
+
+if __name__ == "__main__":
+    from jetsieve.kernels import deep_sets_cuda
+
+    # The simulator has no notion of alignment, and refuses to be told one.
+    deep_sets_cuda._ALIGNMENT = None
+    pretend_arrays_are_on_a_card()
+    for name in CASES:
+        np.savez(f"{sys.argv[1]}/{name}.npz", *evaluate(name))

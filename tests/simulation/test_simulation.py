@@ -1,0 +1,78 @@
+import awkward as ak
+import numpy as np
+import pytest
+import uproot
+from scipy import stats
+
+import jetsieve as js
+from jetsieve.simulation.generator import Particles, generate
+from jetsieve.simulation.overlay import overlay
+from support import TTBAR, branches, cli
+
+
+def contents(*paths):
+    return ak.concatenate([uproot.open({path: "Events"}).arrays() for path in paths])
+
+
+def test_a_sample_resumes_and_depends_on_its_seed_alone(tmp_path):
+    settings = {"events": 25, "pileup": 0, "shard_events": 10, "progress": False}
+    files = js.simulate("hh4b", tmp_path / "a", workers=2, **settings)
+    whole, written = contents(*files), files[0].stat().st_mtime_ns
+    assert whole.event.tolist() == list(range(1, 26))
+    files[1].unlink()
+    js.simulate("hh4b", tmp_path / "a", workers=1, **settings)
+    assert ak.array_equal(contents(*files), whole)
+    assert files[0].stat().st_mtime_ns == written
+    with pytest.raises(js.InputError, match="different seed"):
+        js.simulate("hh4b", tmp_path / "a", seed=1, **settings)
+
+    # Without a seed, two samples never share an event.
+    (other,) = js.simulate("hh4b", tmp_path / "b.root", workers=1, **settings)
+    assert len(contents(other)) == 25
+    assert not set(ak.flatten(whole.Jet_pt).tolist()) & set(ak.flatten(contents(other).Jet_pt).tolist())
+    assert len(set(ak.flatten(whole.Jet_pt).tolist())) == ak.sum(whole.nJet)
+    assert {p.name for p in tmp_path.iterdir()} == {"a", "b.root"}
+
+
+def test_the_command_lays_pileup_over_dijets(tmp_path):
+    path = tmp_path / "dijet.root"
+    assert cli("simulate", "dijet", "--events", 30, "--pileup", 40, "--seed", 5, "-o", path).exit_code == 0
+    events = js.read(path)
+    assert ak.mean(events.pileup) == pytest.approx(40, abs=4)
+    assert ak.max(ak.num(ak.run_lengths(ak.sort(events.jets.true_z)))) > 1
+    assert "less than or equal to 200" in cli("simulate", "dijet", "--events", 1, "--pileup", 201, "-o", tmp_path / "x").stderr
+
+
+def test_no_collision_is_used_twice_in_an_event_even_at_200(monkeypatch):
+    def numbered(process, count, rng):
+        return Particles(np.arange(count + 1), np.arange(count) + 1.0, *np.zeros((7, count)))
+
+    monkeypatch.setattr("jetsieve.simulation.overlay.generate", numbered)
+    hard = Particles(np.arange(51), -np.arange(50.0), *np.zeros((7, 50)))
+    (crossings,) = overlay(hard, 200, np.random.default_rng(0))
+    collisions = np.split(crossings.particles.pt, crossings.vertex_offsets[1:-1])
+    assert [event[0] for event in collisions] == hard.pt.tolist()
+    assert all(len(set(event)) == len(event) for event in collisions)
+    assert stats.kstest(crossings.particles.phi[crossings.particles.pt > 0], stats.uniform(-np.pi, 2 * np.pi).cdf).pvalue > 0.01
+
+
+def test_b_hadrons_give_displaced_tracks():
+    shares = []
+    for process in ("hh4b", "dijet"):
+        particles = generate(process, 20, np.random.default_rng(0))
+        tracks = (particles.charge != 0) & (particles.pt > 3) & (particles.radius < 50)
+        shares.append((abs(particles.d0[tracks]) > 0.1).mean())
+    assert shares[0] > 2 * shares[1] > 0
+
+
+def test_the_shipped_sample_has_the_documented_detector():
+    arrays = branches(0, 1500)
+    jets = ak.flatten(ak.zip({k[4:]: x for k, x in arrays.items() if k.startswith("Jet_")}))
+    tracks = ak.flatten(ak.zip({k[6:]: x for k, x in arrays.items() if k.startswith("Track_")}))
+    assert ak.std(jets.trueZ) == pytest.approx(38, rel=0.06)
+    assert ak.mean(tracks.isFake) == pytest.approx(0.02, abs=0.004)
+    assert 0.1 < ak.mean(jets.trueVertex[jets.pt > 20] > 0) < 0.35
+    pull = ((tracks.z0 - np.repeat(jets.trueZ, jets.nTracks)) / tracks.z0Err).to_numpy()
+    prompt = (abs(tracks.d0) < 0.05).to_numpy()
+    assert stats.median_abs_deviation(pull[prompt & (abs(pull) < 5)], scale="normal") == pytest.approx(1, abs=0.1)
+    assert ak.max(np.hypot(js.read(TTBAR).jets.tracks.deta, js.read(TTBAR).jets.tracks.dphi)) < 0.4001
