@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-
 from jetsieve.errors import InputError, require_extra
 from jetsieve.inputs.chunk import Chunk
 from jetsieve.inputs.events import jet_branches, read_jets
@@ -64,7 +63,9 @@ def train_dipz(
         raise InputError(f"{path} exists already. Choose another name, or use --overwrite.")
     base = load_model(start) if start else None
     if base and (shape := study.model_fields_set & Training.ARCHITECTURE):
-        raise InputError(f"A fine-tuned model keeps its layers and inputs, so drop {', '.join(sorted(shape))}.")
+        raise InputError(
+            f"A fine-tuned model keeps its layers and inputs, so drop {', '.join(sorted(shape))}."
+        )
     fields = (base or study.architecture()).inputs.track_fields
     training = _parts(fileset, study, fields)
     validation = _parts(study.validation, study, fields) if study.validation else []
@@ -73,14 +74,14 @@ def train_dipz(
         training, validation = _hold_out(training)
 
     checkpoint = path.with_name(f"{path.name}.checkpoint") if path else None
-    streams = (_stream(parts, study, fields) for parts in (training, validation))
+    fit_on, held_out = (_stream(parts, study, fields) for parts in (training, validation))
     plain = study.model_copy(update={"layout": None, "validation": ()})
-    model = fit_dipz(*streams, plain, start=base, checkpoint=checkpoint, progress=progress)  # type: ignore[misc]
+    model = fit_dipz(fit_on, held_out, plain, start=base, checkpoint=checkpoint, progress=progress)
     files = {p.identity: Path(p.file.path).name for p in [*training, *validation]}
     model = replace(model, training={**model.training, "command": command, "files": files})
     if path and checkpoint:
-        from jetsieve.analysis.figures.training import loss_curves
         from jetsieve.analysis.figures.style import save_figure
+        from jetsieve.analysis.figures.training import loss_curves
 
         model.save(path)
         checkpoint.unlink()
@@ -98,7 +99,9 @@ def _parts(fileset: Fileset, study: DipzStudy, fields: tuple[str, ...]) -> list[
                 layout = layout_for(source, given)
                 jet_branches(layout, fields, file.path)
                 if "true_z" not in layout.jets:
-                    raise InputError(f"{file.path} has no true z for its jets. Train on simulation.")
+                    raise InputError(
+                        f"{file.path} has no true z for its jets. Train on simulation."
+                    )
                 parts.append(_Part(name, file, layout, source.identity, 0, source.entries))
     return parts
 

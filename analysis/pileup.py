@@ -27,7 +27,13 @@ EFFICIENCIES = (0.80, 0.90, 0.95, 0.97, 0.98, 0.99)
 PASS_FRACTIONS = (0.5, 0.2, 0.1, 0.05, 0.01)
 INTERVALS = (0.68, 0.95, 0.99)
 PULL_RANGE = 5.0
-ESTIMATOR_LABELS = dict(zip(ESTIMATORS, ("DIPz", "Hardest track", "Inverse-variance mean", "pT-weighted median"), strict=True))
+ESTIMATOR_LABELS = dict(
+    zip(
+        ESTIMATORS,
+        ("DIPz", "Hardest track", "Inverse-variance mean", "pT-weighted median"),
+        strict=True,
+    )
+)
 _SCORE = re.compile(r"(mlpl|llr|median_mlpl)_(\d+)_(\d+|all)")
 _KINDS = {"mlpl": "MLPL", "llr": "LLR", "median_mlpl": "Median-z baseline"}
 
@@ -39,7 +45,11 @@ def discriminants(result: Result) -> dict[str, str]:
 
 
 def scores(
-    result: Result, name: str, kind: str | tuple[str, ...], datasets: Datasets = None, variation: str = "nominal"
+    result: Result,
+    name: str,
+    kind: str | tuple[str, ...],
+    datasets: Datasets = None,
+    variation: str = "nominal",
 ) -> Spectrum:
     """A discriminant's spectrum for events of the given `CLASSES`."""
     labels = {"class": kind, "variation": variation}
@@ -59,7 +69,9 @@ def roc(
     return roc_of(signal, background, efficiency)
 
 
-def pass_fraction(result: Result, name: str, cut: Array, datasets: Datasets = None) -> tuple[Array, Array]:
+def pass_fraction(
+    result: Result, name: str, cut: Array, datasets: Datasets = None
+) -> tuple[Array, Array]:
     """The share of all selected events whose score is at least `cut`, and its error."""
     spectrum = scores(result, name, CLASSES, datasets)
     return spectrum.efficiency(spectrum.place_of(cut))
@@ -82,7 +94,10 @@ def jet_performance(result: Result, datasets: Datasets = None) -> dict[str, Any]
     if not pull:
         return None
     mean, width = pull.moments(PULL_RANGE)
-    errors = {name: absolute(jet_spectrum(result, "residual", datasets, estimator=name)) for name in ESTIMATORS}
+    errors = {
+        name: absolute(jet_spectrum(result, "residual", datasets, estimator=name))
+        for name in ESTIMATORS
+    }
     return {
         "pull": {
             "mean": mean,
@@ -90,7 +105,10 @@ def jet_performance(result: Result, datasets: Datasets = None) -> dict[str, Any]
             "beyond_5": 1 - pull.between(-PULL_RANGE, PULL_RANGE)[0] / pull.whole[0],
             "rms": np.hypot(*pull.moments()),
         },
-        "coverage": {f"{p:g}": quantile.between(0.5 - p / 2, 0.5 + p / 2)[0] / quantile.whole[0] for p in INTERVALS},
+        "coverage": {
+            f"{p:g}": quantile.between(0.5 - p / 2, 0.5 + p / 2)[0] / quantile.whole[0]
+            for p in INTERVALS
+        },
         "median_error_mm": {name: x.quantile(0.5) for name, x in errors.items() if x},
         "beyond_1_mm": {name: x.efficiency(x.place_of(1.0))[0] for name, x in errors.items() if x},
     }
@@ -110,7 +128,9 @@ def working_points(result: Result, name: str) -> list[dict[str, Any]]:
     for row in rows:
         if kind == "mlpl":
             row["trigger"] = spell_trigger(row["cut"], int(n), None if m == "all" else int(m), jets)
-        row["pass_fraction"] = {d: pass_fraction(result, name, row["cut"], d)[0] for d in result.tallies}
+        row["pass_fraction"] = {
+            d: pass_fraction(result, name, row["cut"], d)[0] for d in result.tallies
+        }
     return rows
 
 
@@ -130,7 +150,9 @@ def trigger_decisions(result: Result) -> dict[str, Any]:
         "pass_fraction": fractions,
     }
     if input_rate:
-        summary["rate_hz"] = {name: {k: x * input_rate for k, x in f.items()} for name, f in fractions.items()}
+        summary["rate_hz"] = {
+            name: {k: x * input_rate for k, x in f.items()} for name, f in fractions.items()
+        }
     return summary
 
 
@@ -139,7 +161,10 @@ def summarise(result: Result) -> dict[str, Any]:
         spectrum = scores(result, name, CLASSES, dataset)
         return {f"{f:g}": spectrum.quantile(1 - f) for f in PASS_FRACTIONS} if spectrum else {}
 
-    totals = {kind: select(result, "events", **{"class": kind, "variation": "nominal"}) for kind in CLASSES[:2]}
+    totals = {
+        kind: select(result, "events", **{"class": kind, "variation": "nominal"})
+        for kind in CLASSES[:2]
+    }
     summary: dict[str, Any] = {
         "signal_jets": result.settings["signal_jets"],
         "effective_events": {kind: effective_size(total) for kind, total in totals.items()},
@@ -148,7 +173,9 @@ def summarise(result: Result) -> dict[str, Any]:
             name: {
                 "label": label,
                 "working_points": working_points(result, name),
-                "cut_for_pass_fraction": {dataset: cuts_for_rates(name, dataset) for dataset in result.tallies},
+                "cut_for_pass_fraction": {
+                    dataset: cuts_for_rates(name, dataset) for dataset in result.tallies
+                },
             }
             for name, label in discriminants(result).items()
         },
@@ -161,30 +188,48 @@ def summarise(result: Result) -> dict[str, Any]:
 def notes(result: Result, summary: dict[str, Any]) -> list[str]:
     found = []
     for name, jets in summary["jets"].items():
-        if jets and result.counts[name]["jets_with_truth"] >= 200 and not 0.5 < (jets["pull"]["width"] or 0) < 1.5:
+        if (
+            jets
+            and result.counts[name]["jets_with_truth"] >= 200
+            and not 0.5 < (jets["pull"]["width"] or 0) < 1.5
+        ):
             found.append(
-                f"The pull width on {name} is {number(jets['pull']['width'])}, far from 1. Consider "
+                f"The pull width on {name} is {number(jets['pull']['width'])}, far from 1. "
+                "Consider "
                 "adapting the model with 'jetsieve train dipz --from'."
             )
     if "trigger" in summary and parse_trigger(summary["trigger"]["name"]).b_tagged:
-        found.append("The trigger's b-tags are not applied: the figures are for its MLPL cut alone.")
+        found.append(
+            "The trigger's b-tags are not applied: the figures are for its MLPL cut alone."
+        )
     return found
 
 
 def tables(summary: dict[str, Any]) -> list[Table]:
     found, scored = [], summary["discriminants"].values()
     header = ["Discriminant", *(f"{e:.0%}" for e in EFFICIENCIES)]
-    points = {entry["label"]: entry["working_points"] for entry in scored if entry["working_points"]}
+    points = {
+        entry["label"]: entry["working_points"] for entry in scored if entry["working_points"]
+    }
     signal = f"signal efficiency (signal: {summary['signal_jets']} or more jets)"
     if any("rejection" in rows[0] for rows in points.values()):
         rows = [
-            [label, *(with_error(p["rejection"], p["rejection_error"], p["rejection_is_lower_bound"]) for p in row)]
+            [
+                label,
+                *(
+                    with_error(p["rejection"], p["rejection_error"], p["rejection_is_lower_bound"])
+                    for p in row
+                ),
+            ]
             for label, row in points.items()
         ]
         found.append(Table(f"Background rejection by {signal}", header, rows))
     if points:
         rows = [
-            [label, *("\n".join(filter(None, [number(p["cut"], 4), p.get("trigger")])) for p in row)]
+            [
+                label,
+                *("\n".join(filter(None, [number(p["cut"], 4), p.get("trigger")])) for p in row),
+            ]
             for label, row in points.items()
         ]
         found.append(Table(f"Cuts by {signal}", header, rows))
@@ -195,11 +240,23 @@ def tables(summary: dict[str, Any]) -> list[Table]:
             for dataset, cuts in entry["cut_for_pass_fraction"].items()
             if cuts
         ]
-        found.append(Table("Cuts by the share of events that pass", ["Discriminant", *(f"{f:.0%}" for f in PASS_FRACTIONS)], rows))
+        found.append(
+            Table(
+                "Cuts by the share of events that pass",
+                ["Discriminant", *(f"{f:.0%}" for f in PASS_FRACTIONS)],
+                rows,
+            )
+        )
     if trigger := summary.get("trigger"):
         rows = [["Signal efficiency", with_error(**trigger["efficiency"])]]
-        rows += [[f"Pass fraction of {name}", with_error(**x)] for name, x in trigger["pass_fraction"].items()]
-        rows += [[f"Rate of {name} [Hz]", with_error(**x)] for name, x in trigger.get("rate_hz", {}).items()]
+        rows += [
+            [f"Pass fraction of {name}", with_error(**x)]
+            for name, x in trigger["pass_fraction"].items()
+        ]
+        rows += [
+            [f"Rate of {name} [Hz]", with_error(**x)]
+            for name, x in trigger.get("rate_hz", {}).items()
+        ]
         found.append(Table(f"Trigger {trigger['name']}", ["", "Value"], rows))
     rows = [
         [

@@ -58,7 +58,9 @@ def _draw(result: Result, folder: Path, settings: Publishing) -> list[tuple[str,
     pictures = []
     for name, (words, draw) in gallery(result).items():
         # The report needs a PNG, whatever else is asked for.
-        paths = [folder / f"{name}.{suffix}" for suffix in dict.fromkeys(("png", *settings.formats))]
+        paths = [
+            folder / f"{name}.{suffix}" for suffix in dict.fromkeys(("png", *settings.formats))
+        ]
         try:
             save_figure(functools.partial(draw, result, label=settings.label), paths)
         except NothingToShow:
@@ -69,7 +71,15 @@ def _draw(result: Result, folder: Path, settings: Publishing) -> list[tuple[str,
 
 def _working_points(summary: dict[str, Any]) -> str:
     text = io.StringIO()
-    names = ("discriminant", "efficiency", "cut", "rejection", "rejection_error", "rejection_is_lower_bound", "trigger")
+    names = (
+        "discriminant",
+        "efficiency",
+        "cut",
+        "rejection",
+        "rejection_error",
+        "rejection_is_lower_bound",
+        "trigger",
+    )
     writer = csv.DictWriter(text, names, extrasaction="ignore", lineterminator="\n")
     writer.writeheader()
     for name, entry in summary["discriminants"].items():

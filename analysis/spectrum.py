@@ -19,13 +19,17 @@ class NothingToShow(InputError):
     """The result lacks what this figure or number needs, such as truth."""
 
 
-def select(result: Result, name: str, datasets: Datasets = None, **labels: str | Sequence[str]) -> Array:
+def select(
+    result: Result, name: str, datasets: Datasets = None, **labels: str | Sequence[str]
+) -> Array:
     """Return a histogram's (…, 2) weights and squared weights, flow bins included.
 
     It is summed over the `datasets`, by default all, and over the given labels of other axes.
     """
     if name not in result.histograms:
-        raise InputError(f"The result has no histogram {name}. It has: {', '.join(result.histograms)}.")
+        raise InputError(
+            f"The result has no histogram {name}. It has: {', '.join(result.histograms)}."
+        )
     histogram: hist.Hist = result.histograms[name]
     view = histogram.view(flow=True)
     cells = np.stack([view.value, view.variance], axis=-1)
@@ -35,8 +39,12 @@ def select(result: Result, name: str, datasets: Datasets = None, **labels: str |
             wanted = chosen[axis.name]
             wanted = [wanted] if isinstance(wanted, str) else wanted
             if unknown := set(wanted) - set(axis):
-                raise InputError(f"There is no {axis.name} {min(unknown)}. Choose from: {', '.join(axis)}.")
-            cells = cells.take([axis.index(label) for label in wanted], axis=position).sum(axis=position)
+                raise InputError(
+                    f"There is no {axis.name} {min(unknown)}. Choose from: {', '.join(axis)}."
+                )
+            cells = cells.take([axis.index(label) for label in wanted], axis=position).sum(
+                axis=position
+            )
     return cells
 
 
@@ -150,7 +158,10 @@ class Roc(NamedTuple):
     def rows(self) -> list[dict[str, Any]]:
         names = ("efficiency", "cut", "rejection", "rejection_error", "rejection_is_lower_bound")
         columns = self.efficiency, self.cut, self.rejection, self.error, self.is_bound
-        return [dict(zip(names, row, strict=True)) for row in zip(*(x.tolist() for x in columns), strict=True)]
+        return [
+            dict(zip(names, row, strict=True))
+            for row in zip(*(x.tolist() for x in columns), strict=True)
+        ]
 
 
 def roc_of(signal: Spectrum, background: Spectrum, efficiency: Array) -> Roc:

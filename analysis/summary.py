@@ -34,7 +34,10 @@ def summarise(result: Result) -> dict[str, Any]:
     }
     tail = {
         "datasets": datasets,
-        "chunks": {"finished": ledger.chunks, "failed": sum(len(file.failed) for file in ledger.files)},
+        "chunks": {
+            "finished": ledger.chunks,
+            "failed": sum(len(file.failed) for file in ledger.files),
+        },
         "luminosity": result.luminosity,
         "command": result.command,
         "settings": result.settings,
@@ -48,7 +51,10 @@ def tables(summary: dict[str, Any]) -> list[Table]:
     datasets = summary["datasets"]
     steps = dict.fromkeys(step for counts in datasets.values() for step in counts)
     flow = [
-        [step.replace("_", " ").capitalize(), *(_count(counts.get(step, 0)) for counts in datasets.values())]
+        [
+            step.replace("_", " ").capitalize(),
+            *(_count(counts.get(step, 0)) for counts in datasets.values()),
+        ]
         for step in steps
     ]
     skipped = [
@@ -70,8 +76,12 @@ def _count(value: float) -> str:
 def _notes(result: Result) -> list[str]:
     ledger, notes = result.ledger, []
     if failures := ledger.failures():
-        notes.append(f"INCOMPLETE: {len(failures)} files or chunks could not be read, and were skipped.")
-    if any(ledger.left_out.values()) or any(f.done + sum(b - a for a, b, _ in f.failed) < f.entries for f in ledger.files):
+        notes.append(
+            f"INCOMPLETE: {len(failures)} files or chunks could not be read, and were skipped."
+        )
+    if any(ledger.left_out.values()) or any(
+        f.done + sum(b - a for a, b, _ in f.failed) < f.entries for f in ledger.files
+    ):
         notes.append("INCOMPLETE: only a part of the input was processed.")
     if result.fitted_on:
         notes.append(
@@ -83,13 +93,16 @@ def _notes(result: Result) -> list[str]:
     by_role = len(weighted) == 2 and (result.settings["signal"] or result.job == "decorrelation")
     if unscaled and len(weighted) > 1 and not by_role:
         notes.append(
-            f"No cross-section was given for {', '.join(unscaled)}, so figures that combine datasets "
+            f"No cross-section was given for {', '.join(unscaled)}, so figures that combine "
+            "datasets "
             "use their generator weights as they are."
         )
     for name, counts in result.counts.items():
         for what in ("jets", "tracks"):
             if count := counts.get(f"{what}_not_finite"):
-                notes.append(f"{count:,} {what} of {name} were left out because they are not finite.")
+                notes.append(
+                    f"{count:,} {what} of {name} were left out because they are not finite."
+                )
     return notes + sorted({file.caveat for file in ledger.files if file.caveat})
 
 

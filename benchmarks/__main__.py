@@ -5,8 +5,12 @@ import os
 CPU = ("discriminants", "dipz", "pileup_job")
 GPU = ("gpu_kernels", "gpu_job")
 
-parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Print Markdown tables of speeds.")
-parser.add_argument("sections", nargs="*", help=f"any of {', '.join(CPU + GPU)}; by default all for the CPU")
+parser = argparse.ArgumentParser(
+    prog="python -m benchmarks", description="Print Markdown tables of speeds."
+)
+parser.add_argument(
+    "sections", nargs="*", help=f"any of {', '.join(CPU + GPU)}; by default all for the CPU"
+)
 parser.add_argument("--gpu", action="store_true", help="run the sections that need a card")
 
 if __name__ == "__main__":
@@ -19,6 +23,9 @@ if __name__ == "__main__":
 
     print(machine(), flush=True)
     for section in sections:
-        print(f"\n## {section}\n\n| Work | jetsieve | Peer | Its speed | Ratio |\n|---|---|---|---|---|")
+        print(
+            f"\n## {section}\n\n| Work | jetsieve | Peer | Its speed | Ratio "
+            "|\n|---|---|---|---|---|"
+        )
         for row in importlib.import_module(f"benchmarks.{section}").rows():
             print("| " + " | ".join([*row, "", "", ""][:5]) + " |", flush=True)

@@ -30,8 +30,14 @@ def rows():
         files = list(copies(inputs.event_file(Path(folder, "first.root"), EVENTS), 2 * cores()))
         total = EVENTS * len(files)
         branches = branches_of(js.PileupProcessor(), files[0])
-        reading = seconds(lambda: client.gather(client.map(read_only, files, branches=branches, pure=False)), 0)
+        reading = seconds(
+            lambda: client.gather(client.map(read_only, files, branches=branches, pure=False)), 0
+        )
         for device, chunk_size in (("cuda", 25_000), ("cuda", 125_000), ("cpu", 25_000)):
-            job = functools.partial(run, js.PileupProcessor(device=device), files, client=client, chunk_size=chunk_size)
+            job = functools.partial(
+                run, js.PileupProcessor(device=device), files, client=client, chunk_size=chunk_size
+            )
             work = f"The default job, {cores()} workers, {device}, chunks of {chunk_size:,}"
-            yield versus(work, "events", total / seconds(job, 0), "uproot only reading", total / reading)
+            yield versus(
+                work, "events", total / seconds(job, 0), "uproot only reading", total / reading
+            )

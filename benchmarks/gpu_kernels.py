@@ -36,34 +36,69 @@ def _dipz():
     square = torch.randn(8192, 8192, device="cuda")
     sgemm = 2 * 8192**3 / seconds(finished(torch.matmul, square, square), 0.3)
     limit = sgemm / flops(paper.network, 1, x[1].shape[1] / count)
-    yield versus("`paper`, the fused kernel", "jets", kernel, f"the card's SGEMM, {rounded(sgemm / 1e12)} TFLOP/s", limit)
-    yield versus("`paper`, the fused kernel", "jets", kernel, "unpadded CuPy", count / seconds(finished(paper.network.plain, *x), 0.3))
+    yield versus(
+        "`paper`, the fused kernel",
+        "jets",
+        kernel,
+        f"the card's SGEMM, {rounded(sgemm / 1e12)} TFLOP/s",
+        limit,
+    )
+    yield versus(
+        "`paper`, the fused kernel",
+        "jets",
+        kernel,
+        "unpadded CuPy",
+        count / seconds(finished(paper.network.plain, *x), 0.3),
+    )
 
     ours = count / seconds(finished(paper.predict, on_card), 0.3)
     batches = (16_384, 65_536, 262_144)
-    tensors = [torch.tensor(x, device="cuda") for x in peers.padded_paper_inputs(ak.flatten(jets[: max(batches) // 8]))]
+    tensors = [
+        torch.tensor(x, device="cuda")
+        for x in peers.padded_paper_inputs(ak.flatten(jets[: max(batches) // 8]))
+    ]
     module = peers.PaddedDipz(paper.network).cuda()
     expected = cupy.asnumpy(ak.to_cupy(ak.flatten(paper.predict(on_card[: max(batches) // 8]).z)))
     with torch.inference_mode():
-        compiled = {mode: torch.compile(module, mode=mode, dynamic=False) for mode in ("default", "reduce-overhead")}
+        compiled = {
+            mode: torch.compile(module, mode=mode, dynamic=False)
+            for mode in ("default", "reduce-overhead")
+        }
         rates = {}
         for name, peer in {"eager": module, **compiled}.items():
             np.testing.assert_allclose(peer(*tensors)[:, 0].cpu().numpy(), expected, atol=2e-3)
             for _ in range(2):
-                rates[name] = best_rate(lambda n, peer=peer: finished(peer, *(x[:n] for x in tensors)), batches, 0.1)
+                rates[name] = best_rate(
+                    lambda n, peer=peer: finished(peer, *(x[:n] for x in tensors)), batches, 0.1
+                )
     work = "`paper`, `predict`, data on the card"
     yield versus(work, "jets", ours, "padded eager PyTorch", rates.pop("eager"))
     yield versus(work, "jets", ours, "padded `torch.compile`", max(rates.values()))
     default = js.load_model()
-    yield versus("`default`, `predict`, data on the card", "jets", count / seconds(finished(default.predict, on_card), 0.3), "our `paper`", ours)
+    yield versus(
+        "`default`, `predict`, data on the card",
+        "jets",
+        count / seconds(finished(default.predict, on_card), 0.3),
+        "our `paper`",
+        ours,
+    )
 
     host = np.ones(x[1].size, "f4")
     pinned = torch.ones(len(host), pin_memory=True)
     needed = 4 * (x[1].size + x[0].size + 2 * count) / count
     ours = count / seconds(finished(paper.predict, jets, "cuda"), 0.5)
-    for kind, copy in (("pageable", finished(cupy.asarray, host)), ("pinned", finished(pinned.cuda))):
+    for kind, copy in (
+        ("pageable", finished(cupy.asarray, host)),
+        ("pinned", finished(pinned.cuda)),
+    ):
         speed = host.nbytes / seconds(copy, 0.3)
-        yield versus("`paper`, `predict`, host arrays in and out", "jets", ours, f"the copy alone, {kind}, {rounded(speed / 1e9)} GB/s", speed / needed)
+        yield versus(
+            "`paper`, `predict`, host arrays in and out",
+            "jets",
+            ours,
+            f"the copy alone, {kind}, {rounded(speed / 1e9)} GB/s",
+            speed / needed,
+        )
 
 
 def _discriminants():
@@ -73,10 +108,22 @@ def _discriminants():
     # The peer gets events sorted by their number of jets, so that it pads nothing.
     counts, total = ak.num(z[:500_000]).to_numpy(), 0
     for size in np.unique(counts[counts >= 4]):
-        some_z, some_sigma = (cupy.asarray(x[:500_000][counts == size].to_numpy()) for x in (z, sigma))
+        some_z, some_sigma = (
+            cupy.asarray(x[:500_000][counts == size].to_numpy()) for x in (z, sigma)
+        )
         arguments = cupy, some_z, some_sigma**-2, -cupy.log(some_sigma)
         found = peers.mlpl_4_over_padded_groups(*arguments)
         cupy.testing.assert_allclose(found, js.mlpl(some_z, some_sigma).value, rtol=1e-3, atol=0.05)
         total += seconds(finished(peers.mlpl_4_over_padded_groups, *arguments), 0.02)
-    yield versus("MLPL(4, all), 8 jets, data on the card", "events", ours, "CuPy over all groups", len(counts) / total)
-    yield versus("LLR(4, all), the same events", "events", len(z) / seconds(finished(functools.partial(js.llr, *on_card)), 0.3))
+    yield versus(
+        "MLPL(4, all), 8 jets, data on the card",
+        "events",
+        ours,
+        "CuPy over all groups",
+        len(counts) / total,
+    )
+    yield versus(
+        "LLR(4, all), the same events",
+        "events",
+        len(z) / seconds(finished(functools.partial(js.llr, *on_card)), 0.3),
+    )

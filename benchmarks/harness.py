@@ -47,5 +47,7 @@ def machine():
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     name = next((x.split(":")[1].strip() for x in lines if x.startswith("model name")), "CPU")
     simd = " with AVX-512" if any("avx512f" in line for line in lines) else ""
-    packages = ", ".join(f"{x} {version(x)}" for x in ("numba", "awkward", "uproot", "coffea", "torch"))
+    packages = ", ".join(
+        f"{x} {version(x)}" for x in ("numba", "awkward", "uproot", "coffea", "torch")
+    )
     return f"{name}{simd}, {cores()} cores; {packages}"

@@ -1,5 +1,7 @@
 """Inputs of any size, made from random numbers or by repeating the shipped samples."""
 
+from pathlib import Path
+
 import awkward as ak
 import numpy as np
 import uproot
@@ -22,8 +24,12 @@ def predictions(events, mean_jets, seed=0):
     size = counts.sum()
     sigma = np.exp(rng.normal(0, 1.1, size))
     together = rng.random(size) < 5 / mean_jets
-    vertex = np.where(together, np.repeat(rng.normal(0, 38, events), counts), rng.normal(0, 38, size))
-    return tuple(join(offsets_from(counts), x.astype("f4")) for x in (rng.normal(vertex, sigma), sigma))
+    vertex = np.where(
+        together, np.repeat(rng.normal(0, 38, events), counts), rng.normal(0, 38, size)
+    )
+    return tuple(
+        join(offsets_from(counts), x.astype("f4")) for x in (rng.normal(vertex, sigma), sigma)
+    )
 
 
 def jets(count, mean_tracks=12, seed=0):
@@ -44,8 +50,11 @@ def jets(count, mean_tracks=12, seed=0):
 def event_file(path, events):
     """A file in our simulation's layout, whose events repeat the shipped ones."""
     sample = read_events(TTBAR)
-    batches = (sample[np.arange(start, min(start + 25_000, events)) % len(sample)] for start in range(0, events, 25_000))
-    write_events(path, batches, "repeated events, for timing")
+    batches = (
+        sample[np.arange(start, min(start + 25_000, events)) % len(sample)]
+        for start in range(0, events, 25_000)
+    )
+    write_events(Path(path), batches, "repeated events, for timing")
     return str(path)
 
 

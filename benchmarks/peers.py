@@ -31,7 +31,9 @@ def mlpl_4_over_all_groups(offsets, z, sigma):
             for b in range(a + 1, stop):
                 for c in range(b + 1, stop):
                     for d in range(c + 1, stop):
-                        vertex = (w[a] * z[a] + w[b] * z[b] + w[c] * z[c] + w[d] * z[d]) / (w[a] + w[b] + w[c] + w[d])
+                        vertex = (w[a] * z[a] + w[b] * z[b] + w[c] * z[c] + w[d] * z[d]) / (
+                            w[a] + w[b] + w[c] + w[d]
+                        )
                         value = 0.0
                         for j in (a, b, c, d):
                             value += height[j] - 0.5 * w[j] * (z[j] - vertex) ** 2
@@ -64,4 +66,8 @@ def padded_paper_inputs(jets):
     columns = t.z, np.log(t.pt), t.d0, t.deta, t.dphi, t.chi2, t.ndof, t.q_over_p
     track_x = np.zeros((*mask.shape, 8), "f4")
     track_x[mask] = np.stack([x.to_numpy().astype("f4") for x in columns], axis=1)
-    return np.stack([jets.eta.to_numpy(), np.log(jets.pt.to_numpy())], axis=1), track_x, mask.astype("f4")
+    return (
+        np.stack([jets.eta.to_numpy(), np.log(jets.pt.to_numpy())], axis=1),
+        track_x,
+        mask.astype("f4"),
+    )

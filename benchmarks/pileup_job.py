@@ -23,12 +23,16 @@ run = functools.partial(js.run, progress=False)
 def branches_of(processor, path):
     source = open_source(path)
     layout = processor.accept(source, "")
-    return list({*processor.branches(source, layout, ""), *(c.branch[0] for c in layout.events.values())})
+    return list(
+        {*processor.branches(source, layout, ""), *(c.branch[0] for c in layout.events.values())}
+    )
 
 
 def read_only(path, branches, start=None, stop=None):
     with uproot.open(path, array_cache=None) as file:
-        for _ in file["Events"].iterate(branches, step_size=25_000, entry_start=start, entry_stop=stop):
+        for _ in file["Events"].iterate(
+            branches, step_size=25_000, entry_start=start, entry_stop=stop
+        ):
             pass
 
 
@@ -38,20 +42,33 @@ def profile(call):
     profiler.runcall(call)
     stats = pstats.Stats(profiler)
     spent = {(Path(file).name, name): row[3] for (file, _, name), row in stats.stats.items()}
-    return stats.total_tt, spent["root.py", "_read"] + spent["opening.py", "open_source"], spent["model.py", "estimate"]
+    return (
+        stats.total_tt,
+        spent["root.py", "_read"] + spent["opening.py", "open_source"],
+        spent["model.py", "estimate"],
+    )
 
 
 def command(*arguments):
-    return lambda: subprocess.run([sys.executable, "-m", *map(str, arguments)], check=True, capture_output=True)
+    return lambda: subprocess.run(
+        [sys.executable, "-m", *map(str, arguments)], check=True, capture_output=True
+    )
 
 
 def rows():
     like_peer = js.PileupProcessor("paper", mlpl=plain_processor.GROUPS, llr=(), device="cpu")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        large, medium, tiny = (inputs.event_file(folder / f"{n}.root", n) for n in (1_000_000, 100_000, 10))
-        found, expected = plain_processor.run(medium, SCORE_EDGES)["mlpl_4_all"], run(like_peer, medium).histograms["mlpl_4_all"]
-        cumulative = (np.cumsum(x.values()) for x in (found[True, :], expected[0, "nominal", "signal", :]))
+        large, medium, tiny = (
+            inputs.event_file(folder / f"{n}.root", n) for n in (1_000_000, 100_000, 10)
+        )
+        found, expected = (
+            plain_processor.run(medium, SCORE_EDGES)["mlpl_4_all"],
+            run(like_peer, medium).histograms["mlpl_4_all"],
+        )
+        cumulative = (
+            np.cumsum(x.values()) for x in (found[True, :], expected[0, "nominal", "signal", :])
+        )
         np.testing.assert_allclose(*cumulative, atol=200)
 
         def plain(chunk_size):
@@ -59,21 +76,52 @@ def rows():
 
         peer = 100_000 / min(seconds(plain(size), 0, False) for size in (5_000, 25_000, 100_000))
         ours = seconds(lambda: run(like_peer, large), 0, False)
-        yield versus("A million events, `paper`, two MLPLs", "events", 1e6 / ours, "a plain coffea processor", peer)
+        yield versus(
+            "A million events, `paper`, two MLPLs",
+            "events",
+            1e6 / ours,
+            "a plain coffea processor",
+            peer,
+        )
         total, reading, network = profile(lambda: run(like_peer, large))
-        yield ["Its time in reading, the network and the rest", ", ".join(f"{x / total:.0%}" for x in (reading, network, total - reading - network))]
-        yield ["Its time for 10 times the events", f"{ours / seconds(lambda: run(like_peer, medium)):.1f} times"]
+        yield [
+            "Its time in reading, the network and the rest",
+            ", ".join(f"{x / total:.0%}" for x in (reading, network, total - reading - network)),
+        ]
+        yield [
+            "Its time for 10 times the events",
+            f"{ours / seconds(lambda: run(like_peer, medium)):.1f} times",
+        ]
         default = js.PileupProcessor(device="cpu")
-        yield versus("The same with all defaults", "events", 1e6 / seconds(lambda: run(default, large), 0, False))
+        yield versus(
+            "The same with all defaults",
+            "events",
+            1e6 / seconds(lambda: run(default, large), 0, False),
+        )
 
         wide = inputs.wide_file(folder / "wide.root", 100_000)
         total, _, network = profile(lambda: run(like_peer, wide, chunk_size=5000))
         ours = seconds(lambda: run(like_peer, wide, chunk_size=5000), 0) - network
         theirs = seconds(functools.partial(read_only, wide, branches_of(like_peer, wide)), 0)
-        yield versus_time("1,800 branches, 20 chunks, network aside", ours, "uproot reading the columns once", theirs)
+        yield versus_time(
+            "1,800 branches, 20 chunks, network aside",
+            ours,
+            "uproot reading the columns once",
+            theirs,
+        )
 
         yield versus_time("`jetsieve --help`", seconds(command("jetsieve", "--help")))
         theirs = seconds(command("benchmarks.plain_processor", tiny), 0)
         for words, options in (("without figures", ["--no-figures"]), ("with figures", [])):
-            ours = seconds(command("jetsieve", "run", "pileup", tiny, "--overwrite", "-o", folder / "out", *options), 0)
-            yield versus_time(f"`jetsieve run pileup`, 10 events, {words}", ours, "the plain processor, which draws none", theirs)
+            ours = seconds(
+                command(
+                    "jetsieve", "run", "pileup", tiny, "--overwrite", "-o", folder / "out", *options
+                ),
+                0,
+            )
+            yield versus_time(
+                f"`jetsieve run pileup`, 10 events, {words}",
+                ours,
+                "the plain processor, which draws none",
+                theirs,
+            )

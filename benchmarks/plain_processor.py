@@ -28,7 +28,11 @@ class PlainProcessor(processor.ProcessorABC):
     def process(self, events):
         names = "pt", "eta", "phi", "z0", "d0", "chi2", "ndof", "charge"
         tracks = ak.flatten(ak.zip({name: events[f"Track_{name}"] for name in names}))
-        jets = ak.flatten(ak.zip({name: events[f"Jet_{name}"] for name in ("pt", "eta", "phi", "trueZ", "nTracks")}))
+        jets = ak.flatten(
+            ak.zip(
+                {name: events[f"Jet_{name}"] for name in ("pt", "eta", "phi", "trueZ", "nTracks")}
+            )
+        )
         t = ak.unflatten(tracks, jets.nTracks)
         jets["tracks"] = ak.zip(
             {
@@ -41,18 +45,26 @@ class PlainProcessor(processor.ProcessorABC):
         )
         jets = ak.unflatten(jets, ak.num(events.Jet_pt))
         jets = jets[(jets.pt > 20) & (abs(jets.eta) < 2.4)]
-        batches = (torch.from_numpy(x).split(_BATCH) for x in peers.padded_paper_inputs(ak.flatten(jets)))
+        batches = (
+            torch.from_numpy(x).split(_BATCH) for x in peers.padded_paper_inputs(ak.flatten(jets))
+        )
         with torch.inference_mode():
             out = torch.cat([self.module(*batch) for batch in zip(*batches, strict=True)]).numpy()
         z, sigma = (ak.unflatten(x, ak.num(jets)) for x in (out[:, 0], np.exp(-0.5 * out[:, 1])))
         signal = ak.any(ak.run_lengths(ak.sort(jets.trueZ)) >= 4, axis=1).to_numpy()
         enough, weight = ak.num(jets).to_numpy() >= 4, events.genWeight.to_numpy()
         pulls = hist.Hist.new.Reg(400, -10, 10).Weight()
-        output = {"pull": pulls.fill(ak.flatten((z - jets.trueZ) / sigma), weight=np.repeat(weight, ak.num(jets)))}
+        output = {
+            "pull": pulls.fill(
+                ak.flatten((z - jets.trueZ) / sigma), weight=np.repeat(weight, ak.num(jets))
+            )
+        }
         for n, m in GROUPS:
             scores = hist.Hist.new.Bool().Var(self.edges).Weight()
             value = peers.mlpl_by_combinations(z, sigma, n, m)
-            output[f"mlpl_{n}_{m or 'all'}"] = scores.fill(signal[enough], value[enough], weight=weight[enough])
+            output[f"mlpl_{n}_{m or 'all'}"] = scores.fill(
+                signal[enough], value[enough], weight=weight[enough]
+            )
         return output
 
 

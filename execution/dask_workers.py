@@ -27,7 +27,9 @@ class _Delivery(WorkerPlugin):  # type: ignore[misc]
         self.versions = {name: versions()[name] for name in _COMPARED}
 
 
-def _call(delivery: str, function: Callable[[Processor, Item], Answer], item: Item) -> Answer | JetsieveError:
+def _call(
+    delivery: str, function: Callable[[Processor, Item], Answer], item: Item
+) -> Answer | JetsieveError:
     """Our own errors come back as values, or every worker would log them with a traceback."""
     worker = get_worker()
     plugin = worker.plugins[delivery]
@@ -49,8 +51,15 @@ def _compare(address: str, found: dict[str, str | None], expected: dict[str, str
 
 
 class DaskWorkers:
-    def __init__(self, client: Client, delivery: str, watch: Callable[[], None] | None, expected: int) -> None:
-        self._client, self._delivery, self._watch, self._expected = client, delivery, watch, expected
+    def __init__(
+        self, client: Client, delivery: str, watch: Callable[[], None] | None, expected: int
+    ) -> None:
+        self._client, self._delivery, self._watch, self._expected = (
+            client,
+            delivery,
+            watch,
+            expected,
+        )
 
     @property
     def threads(self) -> int:
@@ -69,7 +78,8 @@ class DaskWorkers:
                         raise JetsieveError("The connection to the Dask scheduler was lost.")
                     if self._watch:
                         self._watch()
-                    # Enough to keep all busy and to let a cluster grow, and few enough for flat memory.
+                    # Enough to keep all busy and to let a cluster grow, and few enough for flat
+                    # memory.
                     window, next_look = 3 * self.threads + 4, time.monotonic() + 1
                 for item in itertools.islice(items, max(window - len(running), 0)):
                     future = self._client.submit(_call, self._delivery, function, item, pure=False)
@@ -89,11 +99,14 @@ class DaskWorkers:
 
     def _fetch(self, future: Any, finished: queue.SimpleQueue[Any]) -> tuple[Any] | None:
         if future.status in ("lost", "pending"):
-            # Its worker died holding the answer. Dask computes it again, and meanwhile we keep watch.
+            # Its worker died holding the answer. Dask computes it again, and meanwhile we keep
+            # watch.
             future.add_done_callback(finished.put)
             return None
         if future.cancelled():
-            raise JetsieveError("Dask cancelled a task: its scheduler was closed, restarted or lost.")
+            raise JetsieveError(
+                "Dask cancelled a task: its scheduler was closed, restarted or lost."
+            )
         try:
             answer = future.result()
         except KilledWorker as error:
@@ -110,13 +123,18 @@ class DaskWorkers:
 def dask_workers(
     client: Client, processor: Processor, watch: Callable[[], None] | None = None, expected: int = 0
 ) -> Iterator[DaskWorkers]:
-    """Deliver the processor for the length of a run. `watch` is called each second, and may raise."""
+    """Deliver the processor for the length of a run.
+
+    `watch` is called each second, and may raise.
+    """
 
     def installed() -> dict[str, str | None]:
         # Nested, so that it travels by value to a worker that may have no jetsieve.
         from importlib.metadata import distributions
 
-        return {name: next((d.version for d in distributions(name=name)), None) for name in _COMPARED}
+        return {
+            name: next((d.version for d in distributions(name=name)), None) for name in _COMPARED
+        }
 
     delivery, name = _Delivery(processor), f"jetsieve-{uuid.uuid4().hex}"
     for address, found in client.run(installed).items():

@@ -33,7 +33,9 @@ def locked(path: Path) -> Iterator[None]:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise InputError(f"Another run is writing to {path}. Wait for it, or use another folder.") from None
+            raise InputError(
+                f"Another run is writing to {path}. Wait for it, or use another folder."
+            ) from None
         try:
             yield
         finally:
@@ -53,12 +55,19 @@ def refuse_strangers(path: Path) -> None:
     """Files of our names that no run of ours wrote are the user's, and we would replace them."""
     ours = any((path / name).exists() for name in (RESULT, PARTIAL))
     if not ours and (found := [name for name in (*PUBLISHED, COLUMNS) if (path / name).exists()]):
-        raise InputError(f"{path} holds a {found[0]} that is not from a run. Use another folder, or --overwrite.")
+        raise InputError(
+            f"{path} holds a {found[0]} that is not from a run. Use another folder, or --overwrite."
+        )
 
 
-def store_merged(parts: Sequence[Path], path: Path, overwrite: bool, command: str | None = None) -> Result:
+def store_merged(
+    parts: Sequence[Path], path: Path, overwrite: bool, command: str | None = None
+) -> Result:
     """Add stored results, and store the sum with their columns. Hold `locked(path)` meanwhile."""
-    if any(path.resolve() in (part.resolve(), part.resolve().parent if part.is_file() else None) for part in parts):
+    if any(
+        path.resolve() in (part.resolve(), part.resolve().parent if part.is_file() else None)
+        for part in parts
+    ):
         raise InputError(f"{path} is one of the results to add. Write the sum to another folder.")
     if not overwrite:
         refuse_strangers(path)
@@ -88,7 +97,9 @@ class Folder:
         if overwrite:
             return
         refuse_strangers(path)
-        if stored := next((path / name for name in (PARTIAL, RESULT) if (path / name).exists()), None):
+        if stored := next(
+            (path / name for name in (PARTIAL, RESULT) if (path / name).exists()), None
+        ):
             _adopt(load_result(stored), result, path)
             finished = {_key(file): file.finished for file in result.ledger.files}
             for table in (path / COLUMNS).glob("*.parquet"):
@@ -129,7 +140,9 @@ class Folder:
 
     def _begin(self) -> None:
         self._drop_replaced()
-        if self._result.settings["save_columns"] and not any((self.path / x).exists() for x in (PARTIAL, RESULT)):
+        if self._result.settings["save_columns"] and not any(
+            (self.path / x).exists() for x in (PARTIAL, RESULT)
+        ):
             # Columns must never lie there without a ledger that says which of them count.
             write_result(self._result, self.path / PARTIAL)
 
@@ -140,7 +153,9 @@ def _key(file: FileRecord) -> str:
 
 def _adopt(stored: Result, plan: Result, path: Path) -> None:
     def refuse(reason: str) -> InputError:
-        return InputError(f"{path} holds {reason}. Use another folder, or --overwrite to start anew.")
+        return InputError(
+            f"{path} holds {reason}. Use another folder, or --overwrite to start anew."
+        )
 
     if unlike := differences(stored, plan):
         raise refuse(f"a run with another {' and '.join(unlike)}")

@@ -40,7 +40,8 @@ class FileRecord:
         for start, stop in sorted((start, stop) for start, stop in (*self.finished, *ranges)):
             if joined and start < joined[-1][1]:
                 raise InputError(
-                    f"Entries {start} to {min(stop, joined[-1][1])} of {self.path} would be counted "
+                    f"Entries {start} to {min(stop, joined[-1][1])} of {self.path} would be "
+                    "counted "
                     "twice. Only results of different events can be added."
                 )
             if joined and start == joined[-1][1]:

@@ -13,7 +13,7 @@ from distributed import Client, Nanny, Scheduler, Security, SpecCluster
 from jetsieve.kernels.device import Device, module_for
 from jetsieve.kernels.threads import available_cores
 
-NO_PAGES = {
+NO_PAGES: dict[str, list[str]] = {
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
 }
@@ -35,7 +35,9 @@ def local_cluster(workers: int, host: str | None, device: Device) -> Iterator[Cl
     security = None if is_loopback(host) else Security.temporary()
     common = {"security": security, "protocol": "tls" if security else "tcp"}
     threads = str(max(available_cores() // workers, 1))
-    environment = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), threads)
+    environment = dict.fromkeys(
+        ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), threads
+    )
     cards = _cards(device)
     specification = {
         number: {
@@ -47,7 +49,8 @@ def local_cluster(workers: int, host: str | None, device: Device) -> Iterator[Cl
                 "nthreads": 1,
                 "memory_limit": 0,
                 "silence_logs": logging.CRITICAL,
-                "env": environment | ({"CUDA_VISIBLE_DEVICES": cards[number % len(cards)]} if cards else {}),
+                "env": environment
+                | ({"CUDA_VISIBLE_DEVICES": cards[number % len(cards)]} if cards else {}),
             },
         }
         for number in range(workers)
@@ -58,7 +61,9 @@ def local_cluster(workers: int, host: str | None, device: Device) -> Iterator[Cl
     try:
         with (
             dask.config.set(NO_PAGES),
-            SpecCluster(specification, scheduler, security=security, silence_logs=logging.CRITICAL) as cluster,
+            SpecCluster(
+                specification, scheduler, security=security, silence_logs=logging.CRITICAL
+            ) as cluster,
             Client(cluster, set_as_default=False) as client,
         ):
             yield client
@@ -73,4 +78,6 @@ def _cards(device: Device) -> list[str]:
     if xp is np:
         return []
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return visible.split(",") if visible else [str(k) for k in range(xp.cuda.runtime.getDeviceCount())]
+    return (
+        visible.split(",") if visible else [str(k) for k in range(xp.cuda.runtime.getDeviceCount())]
+    )

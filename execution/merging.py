@@ -13,7 +13,11 @@ def differences(first: Result, second: Result) -> list[str]:
     """The names of what keeps the histograms of two results from being added."""
     if first.job != second.job:
         return ["job"]
-    names = [k for k in first.settings | second.settings if first.settings.get(k) != second.settings.get(k)]
+    names = [
+        k
+        for k in first.settings | second.settings
+        if first.settings.get(k) != second.settings.get(k)
+    ]
     if first.versions["jetsieve"] != second.versions["jetsieve"]:
         names.append("version of jetsieve")
     return names or ["binning"] * (_binning(first) != _binning(second))
@@ -54,7 +58,9 @@ def merge(results: Iterable[Result]) -> Result:
     if total is None:
         raise InputError("There are no results to add.")
     opened = {file.path for file in files.values() if not file.error}
-    total.ledger.files = [file for file in files.values() if not (file.error and file.path in opened)]
+    total.ledger.files = [
+        file for file in files.values() if not (file.error and file.path in opened)
+    ]
     return total
 
 

@@ -21,11 +21,16 @@ _TASK_CHUNKS = 50
 """A task is what a lost worker loses, so it is kept to seconds."""
 
 
-def list_files(processor: Processor, datasets: dict[str, Dataset], settings: PlanSettings) -> Ledger:
+def list_files(
+    processor: Processor, datasets: dict[str, Dataset], settings: PlanSettings
+) -> Ledger:
     """The files to open. What is plainly mistyped is refused here, before a cluster is started."""
     processor.check_datasets(datasets)
     if settings.luminosity and all(dataset.metadata.xsec is None for dataset in datasets.values()):
-        raise InputError("A luminosity needs cross-sections. Give each dataset's as 'xsec' in its metadata, in pb.")
+        raise InputError(
+            "A luminosity needs cross-sections. Give each dataset's as 'xsec' in its "
+            "metadata, in pb."
+        )
     tree = processor.layout.tree if processor.layout else None
     ledger = Ledger([])
     for name, dataset in datasets.items():
@@ -43,23 +48,37 @@ def refuse_missing(ledger: Ledger) -> None:
 
 
 def make_plan(
-    processor: Processor, datasets: dict[str, Dataset], ledger: Ledger, settings: PlanSettings, workers: Workers
+    processor: Processor,
+    datasets: dict[str, Dataset],
+    ledger: Ledger,
+    settings: PlanSettings,
+    workers: Workers,
 ) -> Result:
     """Open every file, and return an empty result whose ledger says what is to be done."""
     describe = functools.partial(describe_file, retries=settings.retries)
     described = {(f.path, f.tree): f for _, f in workers.map(describe, ledger.files)}
     ledger = replace(ledger, files=[described[file.path, file.tree] for file in ledger.files])
-    refuse_repeats((file.identity, file.dataset, file.path) for file in ledger.files if file.entries)
+    refuse_repeats(
+        (file.identity, file.dataset, file.path) for file in ledger.files if file.entries
+    )
     for name, dataset in datasets.items():
         files = [file for file in ledger.of(name) if not file.error]
         if len({file.weighted for file in files if file.entries}) > 1:
-            raise InputError(f"Only some files of {name} have generator weights. Make data and simulation two datasets.")
+            raise InputError(
+                f"Only some files of {name} have generator weights. Make data and simulation two "
+                "datasets."
+            )
         if settings.luminosity and dataset.metadata.xsec is None and any(f.weighted for f in files):
-            raise InputError(f"{name} has generator weights but no cross-section, so it cannot be scaled. Give its 'xsec'.")
+            raise InputError(
+                f"{name} has generator weights but no cross-section, so it cannot be scaled. Give "
+                "its 'xsec'."
+            )
         check_normalisable(name, dataset.metadata, ledger)
         chunks = settings.max_chunks
         for file in files:
-            file.planned = file.entries if chunks is None else min(file.entries, chunks * settings.chunk_size)
+            file.planned = (
+                file.entries if chunks is None else min(file.entries, chunks * settings.chunk_size)
+            )
             chunks = None if chunks is None else chunks - -(-file.planned // settings.chunk_size)
     fitted = processor.fitted_on()
     return Result(
@@ -75,7 +94,9 @@ def make_plan(
 
 
 def chunks_left(ledger: Ledger, chunk_size: int) -> int:
-    return sum(-((start - stop) // chunk_size) for file in ledger.files for start, stop in file.gaps())
+    return sum(
+        -((start - stop) // chunk_size) for file in ledger.files for start, stop in file.gaps()
+    )
 
 
 def tasks_left(ledger: Ledger, chunk_size: int, threads: int) -> Iterator[Task]:

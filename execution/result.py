@@ -21,7 +21,10 @@ COLUMNS = "columns"
 
 @functools.cache
 def versions() -> dict[str, str]:
-    return {name: version(name) for name in ("jetsieve", "coffea", "awkward", "uproot", "numba", "numpy")}
+    return {
+        name: version(name)
+        for name in ("jetsieve", "coffea", "awkward", "uproot", "numba", "numpy")
+    }
 
 
 @dataclass(repr=False, eq=False)
@@ -51,7 +54,9 @@ class Result:
     @property
     def scales(self) -> dict[str, float]:
         return {
-            name: scale_of(name, self.metadata[name], self.ledger, tally.counts["sum_weights"], self.luminosity)
+            name: scale_of(
+                name, self.metadata[name], self.ledger, tally.counts["sum_weights"], self.luminosity
+            )
             for name, tally in self.tallies.items()
         }
 
@@ -81,8 +86,14 @@ class Result:
 
     def __repr__(self) -> str:
         state = "complete" if self.complete else "INCOMPLETE"
-        lines = [f"{self.job} result, {state}: {self.events_read:,} events in {len(self.ledger.files)} files"]
-        lines += [f"  {name}: {tally.counts['events_read']:,} events" for name, tally in self.tallies.items()]
+        lines = [
+            f"{self.job} result, {state}: {self.events_read:,} events in "
+            f"{len(self.ledger.files)} files"
+        ]
+        lines += [
+            f"  {name}: {tally.counts['events_read']:,} events"
+            for name, tally in self.tallies.items()
+        ]
         return "\n".join([*lines, f"  histograms: {', '.join(self.book)}"])
 
     def _repr_html_(self) -> str:

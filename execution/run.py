@@ -73,7 +73,9 @@ def sum_tasks(
     """Add each task to `result` as it completes. However this ends, finished work is kept."""
     tables = []
     try:
-        for task, outcome in workers.map(functools.partial(run_task, retries=settings.retries), tasks):
+        for task, outcome in workers.map(
+            functools.partial(run_task, retries=settings.retries), tasks
+        ):
             file = result.ledger.files[task.number]
             tally = result.tallies[file.dataset]
             # One file in the wrong units must not hide among a dataset's good ones.
@@ -84,7 +86,9 @@ def sum_tasks(
                 elif outcome.tables:
                     tables.append(((task.number, task.start), outcome.tables))
                 file.finish(outcome.finished)
-                file.failed = sorted({(a, b): (a, b, why) for a, b, why in (*file.failed, *outcome.failed)}.values())
+                file.failed = sorted(
+                    {(a, b): (a, b, why) for a, b, why in (*file.failed, *outcome.failed)}.values()
+                )
                 tally += outcome.tally
                 result.ledger.chunks += len(outcome.finished)
             if folder:
@@ -100,7 +104,9 @@ def sum_tasks(
         raise
     finally:
         last_opened.close()
-    result.tables = [table for _, some in sorted(tables, key=lambda pair: pair[0]) for table in some]
+    result.tables = [
+        table for _, some in sorted(tables, key=lambda pair: pair[0]) for table in some
+    ]
 
 
 def conclude(result: Result, settings: PlanSettings, folder: Folder | None) -> None:
@@ -110,7 +116,11 @@ def conclude(result: Result, settings: PlanSettings, folder: Folder | None) -> N
         if folder:
             folder.checkpoint(now=True)
         more = f" {len(failures) - 1} more files or chunks failed too." if len(failures) > 1 else ""
-        kept = f" The rest is kept in {folder.path}: repeat the command to do only what is left," if folder else ""
+        kept = (
+            f" The rest is kept in {folder.path}: repeat the command to do only what is left,"
+            if folder
+            else ""
+        )
         cure = f"{kept} or add --skip-bad-files." if folder else " Or run with skip_bad_files=True."
         raise ReadError(f"{failures[0]['reason']}{more}{cure if result.events_read else ''}")
     try:
@@ -142,10 +152,14 @@ def _workers(processor: Processor, settings: RunSettings, client: Any) -> Iterat
     with ExitStack() as stack:
         if local:
             count = settings.workers or available_cores()
-            client = stack.enter_context(local_cluster(count, settings.host, processor.settings.device))
+            client = stack.enter_context(
+                local_cluster(count, settings.host, processor.settings.device)
+            )
         elif client is None:
             try:
-                client = stack.enter_context(Client(settings.scheduler, set_as_default=False, timeout=10))
+                client = stack.enter_context(
+                    Client(settings.scheduler, set_as_default=False, timeout=10)
+                )
             except (OSError, ValueError, TypeError) as error:
                 raise InputError(
                     f"Cannot connect to a Dask scheduler at {settings.scheduler} ({error}). Check "

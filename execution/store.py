@@ -1,4 +1,7 @@
-"""The result file: a zip of UHI histograms, unscaled, beside one JSON record. It holds no pickle."""
+"""The result file: a zip of UHI histograms, unscaled, beside one JSON record.
+
+It holds no pickle.
+"""
 
 import json
 import zipfile
@@ -27,12 +30,18 @@ _RECORD = "jetsieve.json"
 def write_result(result: Result, path: Path) -> None:
     record = {
         "format_version": FORMAT_VERSION,
-        **{k: getattr(result, k) for k in ("job", "settings", "luminosity", "fitted_on", "command", "versions", "counts")},
+        **{
+            k: getattr(result, k)
+            for k in ("job", "settings", "luminosity", "fitted_on", "command", "versions", "counts")
+        },
         "metadata": {name: metadata.model_dump() for name, metadata in result.metadata.items()},
         "ledger": asdict(result.ledger),
         "histograms": list(result.book),
     }
-    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+    with (
+        replacing(path) as scratch,
+        zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
         archive.writestr(_RECORD, json.dumps(record))
         # Numbered, because a histogram may be named after a user's column.
         for number, histogram in enumerate(to_histograms(result.book, result.tallies).values()):
@@ -56,13 +65,24 @@ def load_result(path: str | Path) -> Result:
                     "format. Upgrade jetsieve to open it."
                 )
             names = enumerate(record.pop("histograms"))
-            histograms = {name: hist.Hist(uhi.io.zip.read(archive, f"histogram_{k}")) for k, name in names}
+            histograms = {
+                name: hist.Hist(uhi.io.zip.read(archive, f"histogram_{k}")) for k, name in names
+            }
     except (OSError, zipfile.BadZipFile, zlib.error, KeyError) as error:
-        raise InputError(f"{file} is not a whole jetsieve result ({error}). Copy it again.") from None
+        raise InputError(
+            f"{file} is not a whole jetsieve result ({error}). Copy it again."
+        ) from None
     book, tallies = from_histograms(histograms)
     for name, counts in record.pop("counts").items():
         tallies[name].counts = Counter(counts)
     ledger = record.pop("ledger")
     ledger["files"] = [FileRecord(**fields) for fields in ledger["files"]]
     metadata = {name: Metadata(**fields) for name, fields in record.pop("metadata").items()}
-    return Result(book=book, tallies=tallies, metadata=metadata, ledger=Ledger(**ledger), folder=file.parent, **record)
+    return Result(
+        book=book,
+        tallies=tallies,
+        metadata=metadata,
+        ledger=Ledger(**ledger),
+        folder=file.parent,
+        **record,
+    )

@@ -78,7 +78,10 @@ def _retrying(action: Callable[[], T], path: str, retries: int) -> T:
 
 
 def describe_file(processor: Processor, file: FileRecord, retries: int) -> FileRecord:
-    """Open a file and check that it can feed the processor. One that will not open gets an `error`."""
+    """Open a file and check that it can feed the processor.
+
+    One that will not open gets an `error`.
+    """
 
     def describe() -> FileRecord:
         source = last_opened.open(file)
@@ -110,8 +113,12 @@ def run_task(processor: Processor, task: Task, retries: int) -> Outcome:
     def add(start: int, stop: int) -> list[pa.Table]:
         source = last_opened.open(file)
         if source.identity != file.identity:
-            raise InputError(f"{file.path} has changed since the run began. Run again with --overwrite.")
-        return processor.add_chunk(Chunk(source, start, stop), layout_of(source), file.dataset, outcome.tally)
+            raise InputError(
+                f"{file.path} has changed since the run began. Run again with --overwrite."
+            )
+        return processor.add_chunk(
+            Chunk(source, start, stop), layout_of(source), file.dataset, outcome.tally
+        )
 
     for start in range(task.start, task.stop, task.chunk_size):
         stop = min(start + task.chunk_size, task.stop)

@@ -22,7 +22,13 @@ def branch_of(name: str) -> str:
 class Chunk:
     """`chunk["Jet_pt"]` and `chunk.Jet_pt` are a branch as stored, in the file's own units."""
 
-    def __init__(self, source: Source, start: int = 0, stop: int | None = None, first_entry: int | None = None) -> None:
+    def __init__(
+        self,
+        source: Source,
+        start: int = 0,
+        stop: int | None = None,
+        first_entry: int | None = None,
+    ) -> None:
         self.source, self.start = source, start
         self.stop = source.entries if stop is None else stop
         self.first_entry = start if first_entry is None else first_entry
@@ -68,7 +74,9 @@ class Chunk:
             Chunk(self.source, self.start + half, self.stop, self.first_entry + half),
         )
 
-    def error(self, problem: str, event: int | None = None, cure: str = "Check the file and the layout.") -> InputError:
+    def error(
+        self, problem: str, event: int | None = None, cure: str = "Check the file and the layout."
+    ) -> InputError:
         where = "" if event is None else f", entry {self.first_entry + event}"
         return InputError(f"{self.source.path}{where}: {problem}. {cure}")
 

@@ -43,7 +43,11 @@ class Collection:
     def fit(self, name: str, levels: Sequence[Array], flat: Array) -> Array:
         """Bring flat values with the given offsets to one for each row."""
         if len(levels) > len(self.levels):
-            expected = f"is to go with {self._reference}" if self._reference else "is to be one number an event"
+            expected = (
+                f"is to go with {self._reference}"
+                if self._reference
+                else "is to be one number an event"
+            )
             raise self.chunk.error(
                 f"{name} has {len(levels)} levels of lists, but {expected}",
                 cure=f"Name another branch, or one element as in {name}[0].",

@@ -99,7 +99,9 @@ def read_jets(
     if layout.matched and "true_z" in columns:
         columns["true_z"] = np.where(jets.holds(layout.matched), columns["true_z"], np.nan)
 
-    finite = np.isfinite(sum(columns[k] for k in ("pt", "eta", "phi", "z", "sigma") if k in columns))
+    finite = np.isfinite(
+        sum(columns[k] for k in ("pt", "eta", "phi", "z", "sigma") if k in columns)
+    )
     if "sigma" in columns:
         finite &= columns["sigma"] > 0
     counts = {
@@ -113,30 +115,45 @@ def read_jets(
     fields = {name: column.take(chosen) for name, column in columns.items()}
     fields["index"] = chosen - np.repeat(jets.offsets[:-1], np.diff(offsets))
     if track_fields is not None:
-        tracks, counts["tracks_not_finite"] = read_tracks(layout, jets, columns, chosen, track_fields)
+        tracks, counts["tracks_not_finite"] = read_tracks(
+            layout, jets, columns, chosen, track_fields
+        )
         fields["tracks"] = join(tracks.offsets, record(tracks.columns, int(tracks.offsets[-1])))
     return join(offsets, record(fields, len(chosen))), counts
 
 
-def jets(*, pt: Any, eta: Any, tracks: Any, min_pt: float = 20.0, max_eta: float = 2.4, **more: Any) -> ak.Array:
+def jets(
+    *, pt: Any, eta: Any, tracks: Any, min_pt: float = 20.0, max_eta: float = 2.4, **more: Any
+) -> ak.Array:
     """Make the record's `jets` from your own arrays: selected and in falling pT, as `read` does.
 
     `pt` (GeV), `eta` and any `more` fields are events × jets. `tracks` is events × jets × tracks,
     as records or a dict of arrays; the default model needs `z` and `z_error` (mm), `pt`, `deta`
     and `dphi` (track minus jet). Each jet's `index` is its position in the arrays given.
     """
-    given = {"pt": pt, "eta": eta, **more, "tracks": ak.zip(tracks) if isinstance(tracks, dict) else tracks}
+    given = {
+        "pt": pt,
+        "eta": eta,
+        **more,
+        "tracks": ak.zip(tracks) if isinstance(tracks, dict) else tracks,
+    }
     offsets, _ = split(pt, "pt")
     flat = {}
     for name, array in given.items():
         own, flat[name] = split(array, name)
         if not np.array_equal(own, offsets):
-            raise InputError(f"{name} and pt must have the same number of events, and of jets in each.")
+            raise InputError(
+                f"{name} and pt must have the same number of events, and of jets in each."
+            )
     flat_pt, flat_eta = values(flat["pt"], "pt"), values(flat["eta"], "eta")
     if (broken := ~np.isfinite(flat_pt + flat_eta)).any():
         event = parents(offsets)[broken.argmax()]
-        raise InputError(f"A jet of event {event} has a pT or η that is not finite. Remove it first.")
-    selected, chosen = JetSelection(min_pt=min_pt, max_eta=max_eta).apply(offsets, flat_pt, flat_eta)
+        raise InputError(
+            f"A jet of event {event} has a pT or η that is not finite. Remove it first."
+        )
+    selected, chosen = JetSelection(min_pt=min_pt, max_eta=max_eta).apply(
+        offsets, flat_pt, flat_eta
+    )
     fields = {name: ak.to_packed(array[chosen]) for name, array in flat.items()}
     fields["index"] = chosen - np.repeat(offsets[:-1], np.diff(selected))
     return join(selected, record(fields, len(chosen)))

@@ -60,7 +60,9 @@ def resolve(fileset: Fileset) -> dict[str, Dataset]:
     if isinstance(fileset, Mapping):
         datasets = [_dataset(str(name), entry, Path()) for name, entry in fileset.items()]
     else:
-        given = [os.fspath(x) for x in ([fileset] if isinstance(fileset, str | os.PathLike) else fileset)]
+        given = [
+            os.fspath(x) for x in ([fileset] if isinstance(fileset, str | os.PathLike) else fileset)
+        ]
         listings = [x for x in given if x.lower().endswith(_FILESET_SUFFIXES)]
         datasets = _group([x for x in given if x not in listings]) + [
             _dataset(name, entry, Path(listing).parent)
@@ -71,7 +73,9 @@ def resolve(fileset: Fileset) -> dict[str, Dataset]:
         raise InputError("No input was given. Name a file, a folder, a glob or a fileset.")
     name, count = Counter(name for name, _ in datasets).most_common(1)[0]
     if count > 1:
-        raise InputError(f"Two inputs make a dataset called {name}. Name them apart in one fileset.")
+        raise InputError(
+            f"Two inputs make a dataset called {name}. Name them apart in one fileset."
+        )
     refuse_repeats(
         ((os.path.realpath(file.path), file.tree or ""), name, file.path)
         for name, dataset in datasets
@@ -95,10 +99,20 @@ def refuse_repeats(entries: Iterable[tuple[Any, str, str]]) -> None:
 
 def _dataset(name: str, entry: Any, beside: Path) -> tuple[str, Dataset]:
     """Take any of coffea's forms: a list, files with their trees, or `files` with `metadata`."""
-    tree, metadata = None, {}
+    tree = None
+    metadata: Any = {}
     if isinstance(entry, Mapping) and any(str(key).lower() == "files" for key in entry):
         keys = {str(key).lower(): value for key, value in entry.items()}
-        known = {"files", "treename", "metadata", "preload", "format", "form", "compressed_form", "did"}
+        known = {
+            "files",
+            "treename",
+            "metadata",
+            "preload",
+            "format",
+            "form",
+            "compressed_form",
+            "did",
+        }
         if unknown := keys.keys() - known:
             raise InputError(
                 f"Dataset {name} has the unknown key '{min(unknown)}'. It takes 'files', "
@@ -113,7 +127,9 @@ def _dataset(name: str, entry: Any, beside: Path) -> tuple[str, Dataset]:
         own = entries[path] if isinstance(entries, Mapping) else None
         own = own.get("object_path") if isinstance(own, Mapping) else own
         if not isinstance(path, str | os.PathLike) or not isinstance(own or tree, str | None):
-            raise InputError(f"Dataset {name} has the entry {path!r}, which is not a file and its tree.")
+            raise InputError(
+                f"Dataset {name} has the entry {path!r}, which is not a file and its tree."
+            )
         files += _expand(os.fspath(path).strip(), own or tree, beside)
     try:
         return name, Dataset(files, Metadata(**{str(k).lower(): v for k, v in metadata.items()}))
@@ -154,7 +170,8 @@ def _group(paths: list[str]) -> list[tuple[str, Dataset]]:
         groups[folder, "" if as_one else _stem(file)].files.append(file)
     for depth in (0, 1, 1000):
         names = [
-            "/".join((*folder.parts[1:], *[stem] * bool(stem))[-1 - depth :]) for folder, stem in groups
+            "/".join((*folder.parts[1:], *[stem] * bool(stem))[-1 - depth :])
+            for folder, stem in groups
         ]
         if len(set(names)) == len(names):
             break

@@ -120,7 +120,9 @@ class Layout(Settings):
     """Only these jets have a `true_z`."""
     tracks: dict[TrackField, AnyColumn] = Field(default_factory=dict)
     keep_tracks: Annotated[tuple[AnyCondition, ...], BeforeValidator(_listed)] = ()
-    link: Annotated[Link, BeforeValidator(lambda v: {"by": v} if isinstance(v, str) else v)] | None = None
+    link: (
+        Annotated[Link, BeforeValidator(lambda v: {"by": v} if isinstance(v, str) else v)] | None
+    ) = None
     optional: tuple[str, ...] = ()
     """Branches that a file may lack. What is made of them is then absent too."""
     recognised_by: tuple[str, ...] = ()
@@ -137,23 +139,34 @@ class Layout(Settings):
             raise ValueError("say which 'length_unit' the file uses: mm or cm")
         if self.tracks and self.link is None:
             raise ValueError("say how tracks 'link' to jets: nested, count, index, table or cone")
-        if self.link and self.link.by == "cone" and not ("phi" in self.jets and "phi" in self.tracks):
+        if (
+            self.link
+            and self.link.by == "cone"
+            and not ("phi" in self.jets and "phi" in self.tracks)
+        ):
             raise ValueError("a link by cone needs the 'phi' of jets and of tracks")
         return self
 
     def scale(self, field: str) -> float:
         """The factor that takes the field from the file's units to mm and GeV."""
         length, energy = DIMENSIONS.get(field, (0, 0))
-        return LENGTH_UNITS[self.length_unit or "mm"] ** length * ENERGY_UNITS[self.energy_unit] ** energy
+        return (
+            LENGTH_UNITS[self.length_unit or "mm"] ** length
+            * ENERGY_UNITS[self.energy_unit] ** energy
+        )
 
     def fitted_to(self, source: Source) -> Self:
         """The layout without the optional quantities that `source` lacks."""
         absent = {name for name in map(branch_of, self.optional) if name not in source.names}
 
         def present(columns: dict[Any, Column]) -> dict[Any, Column]:
-            return {k: c for k, c in columns.items() if absent.isdisjoint(map(branch_of, c.branches))}
+            return {
+                k: c for k, c in columns.items() if absent.isdisjoint(map(branch_of, c.branches))
+            }
 
-        update: dict[str, Any] = {k: present(getattr(self, k)) for k in ("events", "jets", "tracks")}
+        update: dict[str, Any] = {
+            k: present(getattr(self, k)) for k in ("events", "jets", "tracks")
+        }
         if self.matched and branch_of(self.matched.branch) in absent:
             update["jets"].pop("true_z", None)
         return self.model_copy(update=update)
@@ -166,7 +179,9 @@ def load_layout(name: str | Path | Layout) -> Layout:
     if name in BUILT_IN:
         return _built_in(name)
     if not Path(name).is_file():
-        raise InputError(f"There is no layout {name}. Give a YAML file, or one of {', '.join(BUILT_IN)}.")
+        raise InputError(
+            f"There is no layout {name}. Give a YAML file, or one of {', '.join(BUILT_IN)}."
+        )
     return _from_file(Path(name))
 
 
@@ -178,7 +193,8 @@ def layout_for(source: Source, layout: Layout | None) -> Layout:
         if any(name in source.names for name in candidate.recognised_by):
             return candidate.fitted_to(source)
     raise InputError(
-        f"The branches of {source.path} match no built-in layout. Describe them with --layout FILE; "
+        f"The branches of {source.path} match no built-in layout. Describe them with "
+        "--layout FILE; "
         "'jetsieve inspect' prints one to start from."
     )
 
@@ -189,7 +205,7 @@ def _built_in(name: str) -> Layout:
 
 
 def _from_file(path: Path) -> Layout:
-    content = {"name": path.stem} | read_mapping(path)
+    content: dict[str, Any] = {"name": path.stem} | read_mapping(path)
     if "base" in content:
         base = content.pop("base")
         if not isinstance(base, str) or base not in BUILT_IN:

@@ -30,7 +30,9 @@ def link_tracks(link: Link, jets: Collection, tracks: Collection) -> tuple[Array
         wrong = offsets[jets.offsets[1:]] != tracks.offsets[1:]
         wrong[parents(jets.offsets)[counts < 0]] = True
         if wrong.any():
-            raise chunk.error(f"{link.count} does not add up to the number of tracks", int(wrong.argmax()))
+            raise chunk.error(
+                f"{link.count} does not add up to the number of tracks", int(wrong.argmax())
+            )
         return offsets, None
     if link.track is None:
         assert link.jet
@@ -39,7 +41,8 @@ def link_tracks(link: Link, jets: Collection, tracks: Collection) -> tuple[Array
     rows = Collection(chunk, link.track)
     if len(rows.levels) != (1 if link.jet else 2):
         raise chunk.error(
-            f"{link.track} is neither one list for each event, with 'jet' beside it, nor one for each jet"
+            f"{link.track} is neither one list for each event, with 'jet' beside it, nor one for "
+            "each jet"
         )
     live = rows.branch(link.live) != 0 if link.live else True
     track = _targets(rows, link.track, tracks, live)
@@ -67,7 +70,8 @@ def _targets(rows: Collection, branch: str, targets: Collection, live: Array) ->
     if (beyond := points & (local >= sizes)).any():
         row = beyond.argmax()
         raise rows.chunk.error(
-            f"the link {branch} is out of range: it is {local[row]}, and there are {sizes[row]} to point at",
+            f"the link {branch} is out of range: it is {local[row]}, and there are {sizes[row]} to "
+            "point at",
             int(event[row]),
             "Were the collections filtered after the links were made? A link by cone needs none.",
         )

@@ -14,7 +14,9 @@ class JetSelection(Settings):
     max_eta: PositiveFloat = 2.4
     """Jets need an |η| below this."""
 
-    def apply(self, offsets: Array, pt: Array, eta: Array, also: Array = True) -> tuple[Array, Array]:
+    def apply(
+        self, offsets: Array, pt: Array, eta: Array, also: Array = True
+    ) -> tuple[Array, Array]:
         """Return the selected jets' offsets, and their index in falling pT within each event."""
         keep = (pt > self.min_pt) & (pt < np.inf) & (np.abs(eta) < self.max_eta) & also
         selected, index = offsets_from(keep)[offsets], np.flatnonzero(keep)

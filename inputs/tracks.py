@@ -66,7 +66,11 @@ def track_branches(layout: Layout, fields: Iterable[str], path: str) -> list[str
 
 
 def read_tracks(
-    layout: Layout, jets: Collection, jet_columns: dict[str, Array], chosen: Array, fields: Sequence[str]
+    layout: Layout,
+    jets: Collection,
+    jet_columns: dict[str, Array],
+    chosen: Array,
+    fields: Sequence[str],
 ) -> tuple[Lists, int]:
     """Return the tracks of the `chosen` flat jets, and the number with no finite direction.
 
@@ -84,7 +88,7 @@ def read_tracks(
     def make(field: str, made: dict[str, Array], index: Array) -> Array:
         if field not in made:
             if field in layout.tracks:
-                flat = tracks.column(layout.tracks[field], layout.scale(field))  # type: ignore[index]
+                flat = tracks.column(layout.tracks[field], layout.scale(field))
                 made[field] = flat.take(index).astype(np.float32, copy=False)
             else:
                 parts, formula = _DERIVED[field]
@@ -93,6 +97,7 @@ def read_tracks(
         return made[field]
 
     lost = 0
+    linked: Array
     if layout.link.by == "cone" and len(tracks.levels) == 1:
         rows = np.arange(len(tracks)) if usable is None else np.flatnonzero(usable)
         eta, phi = (make(field, {}, rows) for field in ("eta", "phi"))

@@ -35,7 +35,9 @@ class DeepSets:
         return [*self.track, *self.jet, *self.head]
 
     def __call__(self, jet_x: Array, track_x: Array, offsets: Array) -> Array:
-        """Map float32 (features, jets) and (features, tracks) to (outputs, jets), on their device."""
+        """Map float32 (features, jets) and (features, tracks) to (outputs, jets), on their
+        device.
+        """
         if device.on_cuda(jet_x):
             from jetsieve.kernels.deep_sets_cuda import fused_forward
 

@@ -41,7 +41,9 @@ def pack(layers: Sequence[Layer], strides: Sequence[int] | None = None) -> tuple
     strides = strides or [-(-len(layer.bias) // _OUTPUTS) * _OUTPUTS for layer in layers]
     blocks, table, start = [], [], 0
     for (weight, bias, relu), stride in zip(layers, strides, strict=True):
-        blocks.append(np.pad(np.vstack([bias, weight.T]), ((0, 0), (0, stride - len(bias)))).ravel())
+        blocks.append(
+            np.pad(np.vstack([bias, weight.T]), ((0, 0), (0, stride - len(bias)))).ravel()
+        )
         table.append((start, weight.shape[1], len(bias), stride, relu))
         start += len(blocks[-1])
     return np.concatenate(blocks).astype(np.float32), np.array(table, np.int32)
@@ -111,7 +113,9 @@ def apply_layers(weights: Array, table: Array, tiles: Array, side: int) -> int:
         floor = np.float32(0.0 if table[layer, RELU] else -np.inf)
         for output in range(0, stride, _OUTPUTS):
             source, target = tiles[side], tiles[1 - side, output:]
-            _multiply(weights[start + output :], table[layer, INPUTS], stride, floor, source, target)
+            _multiply(
+                weights[start + output :], table[layer, INPUTS], stride, floor, source, target
+            )
         side = 1 - side
     return side
 
@@ -148,7 +152,9 @@ def _multiply(
         sums = [cgutils.alloca_once_value(builder, bias) for bias in weights_at(i64(0))]
         with cgutils.for_range(builder, values[1]) as loop:
             row = builder.load(builder.gep(x, [loop.index]), align=4)
-            for total, factor in zip(sums, weights_at(builder.add(loop.index, i64(1))), strict=True):
+            for total, factor in zip(
+                sums, weights_at(builder.add(loop.index, i64(1))), strict=True
+            ):
                 builder.store(builder.call(multiply_add, [factor, row, builder.load(total)]), total)
         lowest = spread(values[3])
         for k, total in enumerate(map(builder.load, sums)):

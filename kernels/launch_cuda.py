@@ -24,7 +24,11 @@ def grid_loop(function: Callable[..., None]) -> Callable[..., None]:
 
 
 def launch_for_each(
-    kernel: Any, size: int, arguments: tuple[Any, ...], reals: tuple[int, int], integers: tuple[int, int]
+    kernel: Any,
+    size: int,
+    arguments: tuple[Any, ...],
+    reals: tuple[int, int],
+    integers: tuple[int, int],
 ) -> None:
     xp = device.module_of(arguments[0])
     # Long events get fewer threads, never less scratch: nothing is truncated.

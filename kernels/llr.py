@@ -127,7 +127,11 @@ def _log_odds(
     valid = True
     for g in range(gaussians):
         for jet in span(start, offsets[event + 1]):
-            valid &= (abs(means[g, jet]) < LIMIT) & (widths[g, jet] > 1 / LIMIT) & (widths[g, jet] < LIMIT)
+            valid &= (
+                (abs(means[g, jet]) < LIMIT)
+                & (widths[g, jet] > 1 / LIMIT)
+                & (widths[g, jet] < LIMIT)
+            )
     if m < n or not valid:
         value[event] = -math.inf if valid else math.nan
         return
@@ -151,7 +155,9 @@ def _log_odds(
                 x = _STEP * (node - 0.5 * (_NODES - 1))
                 z[node] = x * width
                 density = _gaussian((mean + x * width - centre) * inverse_beam)
-                factor[node] = odds * (1 - outliers) * beam / (density if density > level else level)
+                factor[node] = (
+                    odds * (1 - outliers) * beam / (density if density > level else level)
+                )
                 first[node] = (odds * (1 - outliers) * weight * _STEP / _ROOT_TAU) * _gaussian(x)
             highest, own_scale = 1, 0
             for jet in range(start, start + m):

@@ -153,7 +153,8 @@ def _shortlist(reals: Array, integers: Array, anchor: int, m: int, least: float)
     for jet in span(anchor + 1, m):
         integers[size, _CANDIDATE] = jet
         size += uint64(reals[jet, _GAIN] > least)
-    return int64(size)
+    count: int = int64(size)
+    return count
 
 
 @formula
@@ -290,7 +291,11 @@ def _sweep(
         above = m - 1 - pivot
         while True:
             if above == n - 1:
-                z, variance, value = reals[pivot, _Z], reals[pivot, _VARIANCE], reals[pivot, _HEIGHT]
+                z, variance, value = (
+                    reals[pivot, _Z],
+                    reals[pivot, _VARIANCE],
+                    reals[pivot, _HEIGHT],
+                )
                 integers[0, _MEMBER], size = pivot, 1
                 for jet in range(m):
                     if integers[jet, _ABOVE]:

@@ -64,7 +64,9 @@ def two_subjets(jets: Array, neighbour: Array, size: int, winner_takes_all: bool
             if neighbour[k] == size:
                 neighbour[k] = soft
             if not winner_takes_all:
-                distance = separation2(jets[RAPIDITY, k], jets[PHI, k], jets[RAPIDITY, merged], jets[PHI, merged])
+                distance = separation2(
+                    jets[RAPIDITY, k], jets[PHI, k], jets[RAPIDITY, merged], jets[PHI, merged]
+                )
                 if distance < jets[_DISTANCE, k]:
                     neighbour[k], jets[_DISTANCE, k] = merged, distance
 

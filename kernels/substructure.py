@@ -36,7 +36,9 @@ MAX_CONSTITUENTS = 1_000
 ) = range(len(COLUMNS))  # fmt: skip
 
 
-def substructure(offsets: Array, px: Array, py: Array, pz: Array, energy: Array) -> dict[str, Array]:
+def substructure(
+    offsets: Array, px: Array, py: Array, pz: Array, energy: Array
+) -> dict[str, Array]:
     """Return `COLUMNS` for each jet, from flat constituents in GeV.
 
     Constituents without pT are ignored. With fewer than three left, the `VARIABLES` are NaN.
@@ -45,7 +47,8 @@ def substructure(offsets: Array, px: Array, py: Array, pz: Array, energy: Array)
     longest = int(xp.diff(offsets).max()) if size else 0
     if longest > MAX_CONSTITUENTS:
         raise InputError(
-            f"A jet has {longest} constituents, and the limit is {MAX_CONSTITUENTS}. Groom it first."
+            f"A jet has {longest} constituents, and the limit is {MAX_CONSTITUENTS}. Groom "
+            "it first."
         )
     out = xp.full((len(COLUMNS), size), math.nan)
     scratch = {"reals": (2 * ROWS + longest, max(longest, 1)), "integers": (1, longest)}
@@ -120,13 +123,17 @@ def _tau21(parts: Array, axes: Array, size: int) -> float:
 
 
 @formula
-def _energy_correlations(parts: Array, pairs: Array, sums: Array, size: int) -> tuple[float, float, float]:
+def _energy_correlations(
+    parts: Array, pairs: Array, sums: Array, size: int
+) -> tuple[float, float, float]:
     """E1, E2 and E3. `pairs[i, j]` is pT_j ΔR_ij for j < i."""
     e1 = e2 = e3 = 0.0
     for i in span(0, size):
         own, y, phi = pairs[i], parts[RAPIDITY, i], parts[PHI, i]
         for j in span(0, i):
-            own[j] = parts[PT, j] * math.sqrt(separation2(y, phi, parts[RAPIDITY, j], parts[PHI, j]))
+            own[j] = parts[PT, j] * math.sqrt(
+                separation2(y, phi, parts[RAPIDITY, j], parts[PHI, j])
+            )
             sums[j] = 0.0
         # Adding whole rows, unlike summing along one, vectorises without reordering the sums.
         for j in span(1, i):
@@ -142,7 +149,9 @@ def _energy_correlations(parts: Array, pairs: Array, sums: Array, size: int) -> 
 
 
 @formula
-def _across_axis(parts: Array, size: int, x: float, y: float, z: float, mass: float) -> tuple[float, float]:
+def _across_axis(
+    parts: Array, size: int, x: float, y: float, z: float, mass: float
+) -> tuple[float, float]:
     """Angularity and planar flow."""
     pt, p = math.sqrt(x * x + y * y), math.sqrt(x * x + y * y + z * z)
     angularity = uu = uv = vv = 0.0

@@ -11,7 +11,9 @@ from jetsieve.kernels.launch import ForEach
 BASELINES = ("hardest_track", "weighted_mean", "weighted_median")
 SEEDS = 3
 NO_SEED_ERROR = 50.0
-"""A jet that runs out of tracks gets seeds at z = 0 with this error, about the beam spot's width."""
+"""A jet that runs out of tracks gets seeds at z = 0 with this error, about the beam spot's
+width.
+"""
 REACH = 4.0
 """A track supports a z that lies within this many of its errors."""
 SLACK = 0.1
@@ -124,7 +126,9 @@ def _find_seeds(
     for voter in span(start, stop):
         voter_z, voter_variance, voter_pt = z[voter], variance[voter], pt[voter]
         for track in span(start, stop):
-            votes[track] += voter_pt * _closeness(z[track] - voter_z, variance[track] + voter_variance)
+            votes[track] += voter_pt * _closeness(
+                z[track] - voter_z, variance[track] + voter_variance
+            )
     for seed in range(SEEDS):
         most, centre, spread = float32(0), float32(math.inf), float32(0)
         for track in span(start, stop):

@@ -23,7 +23,9 @@ SHIPPED = Path(str(files("jetsieve"))) / "data"
 """The folder of the models and samples that come with the package."""
 
 
-def save(path: str | Path, kind: str, about: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
+def save(
+    path: str | Path, kind: str, about: Mapping[str, Any], arrays: Mapping[str, Array]
+) -> None:
     header = {"format_version": FORMAT_VERSION, "kind": kind, "written_by": version("jetsieve")}
     tensors = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     content = safetensors.numpy.save(tensors, {"jetsieve": json.dumps({**header, **about})})

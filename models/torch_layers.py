@@ -38,9 +38,11 @@ def to_module(layers: Sequence[Layer]) -> nn.Sequential:
 
 
 def to_layers(module: nn.Sequential) -> list[Layer]:
-    following = [*module[1:], None]
-    return [
-        Layer(*(p.numpy(force=True).copy() for p in (x.weight, x.bias)), isinstance(then, nn.ReLU))
-        for x, then in zip(module, following, strict=False)
-        if isinstance(x, nn.Linear)
-    ]
+    layers: list[Layer] = []
+    for part in module:
+        if isinstance(part, nn.Linear):
+            weight, bias = (x.numpy(force=True).copy() for x in (part.weight, part.bias))
+            layers.append(Layer(weight, bias, False))
+        else:
+            layers[-1] = layers[-1]._replace(relu=True)
+    return layers

@@ -82,19 +82,29 @@ class Processor(ProcessorABC):  # type: ignore[misc]
 
             try:
                 self._lumi_mask = LumiMask(settings.lumi_mask)
-                self._lumi_digest = hashlib.sha256(Path(settings.lumi_mask).read_bytes()).hexdigest()
+                self._lumi_digest = hashlib.sha256(
+                    Path(settings.lumi_mask).read_bytes()
+                ).hexdigest()
             except (OSError, ValueError, AttributeError, TypeError) as error:
-                raise InputError(f"{settings.lumi_mask} is not a readable golden JSON file: {error}") from None
+                raise InputError(
+                    f"{settings.lumi_mask} is not a readable golden JSON file: {error}"
+                ) from None
 
     def process(self, events: ak.Array) -> dict[str, Any]:
-        """Return one chunk's unscaled `histograms`, its `counts` and, if asked for, its `columns`."""
+        """Return one chunk's unscaled `histograms`, its `counts` and, if asked for, its
+        `columns`.
+        """
         metadata = getattr(events, "metadata", None) or {}
         dataset = metadata.get("dataset", "events")
         source = NanoEventsSource(events, metadata.get("filename", "the events"))
         chunk, tally = Chunk(source, first_entry=metadata.get("entrystart", 0)), Tally()
         tables = self.add_chunk(chunk, self.accept(source, dataset), dataset, tally)
         histograms = to_histograms(self.book, {dataset: tally.on_host()})
-        return {"histograms": histograms, "counts": {dataset: dict(tally.counts)}, "columns": tables}
+        return {
+            "histograms": histograms,
+            "counts": {dataset: dict(tally.counts)},
+            "columns": tables,
+        }
 
     def postprocess(self, accumulator: Any) -> Any:
         return accumulator
@@ -107,7 +117,9 @@ class Processor(ProcessorABC):  # type: ignore[misc]
         return layout
 
     def add_chunk(self, chunk: Chunk, layout: Layout, dataset: str, tally: Tally) -> list[pa.Table]:
-        """Add the chunk to `tally` whole or not at all, and return its columns if they are wanted."""
+        """Add the chunk to `tally` whole or not at all, and return its columns if they are
+        wanted.
+        """
         parts = self._work_out(chunk, layout, dataset)
         for entries in parts:
             tally.enter(entries)
@@ -132,8 +144,14 @@ class Processor(ProcessorABC):  # type: ignore[misc]
             numbers = (columns[name].astype(np.uint32) for name in ("run", "luminosity_block"))
             selected = selected & self._lumi_mask(*numbers)
         # Collision data has no weights to vary, nor the branches that would do it.
-        branchless = not simulated and any(isinstance(f, str) and f not in chunk for f in self.user.variations.values())
-        factors = [np.ones(len(chunk))] * len(self.user.variations) if branchless else self.user.factors(chunk)
+        branchless = not simulated and any(
+            isinstance(f, str) and f not in chunk for f in self.user.variations.values()
+        )
+        factors = (
+            [np.ones(len(chunk))] * len(self.user.variations)
+            if branchless
+            else self.user.factors(chunk)
+        )
         entries = Entries(self.book)
         entries.counts = {
             "events_read": len(chunk),
@@ -153,7 +171,9 @@ class Processor(ProcessorABC):  # type: ignore[misc]
             return "background"
         if not settings.signal and not settings.background:
             return None
-        return "background" if not settings.background and self.is_simulation(layout) else "unlabelled"
+        return (
+            "background" if not settings.background and self.is_simulation(layout) else "unlabelled"
+        )
 
     def is_simulation(self, layout: Layout) -> bool:
         return "weight" in layout.events or "true_z" in layout.jets
@@ -161,7 +181,9 @@ class Processor(ProcessorABC):  # type: ignore[misc]
     def check_datasets(self, names: Collection[str]) -> None:
         for name in (*self.settings.signal, *self.settings.background):
             if name not in names:
-                raise InputError(f"There is no dataset {name}. The datasets are: {', '.join(names)}.")
+                raise InputError(
+                    f"There is no dataset {name}. The datasets are: {', '.join(names)}."
+                )
 
     def describe(self) -> dict[str, Any]:
         """Everything that decides the histograms. Work done under another is never reused."""
@@ -184,7 +206,9 @@ class Processor(ProcessorABC):  # type: ignore[misc]
         """The branches that `analyse` reads."""
 
     @abc.abstractmethod
-    def analyse(self, chunk: Chunk, layout: Layout, dataset: str, events: Events, entries: Entries) -> None:
+    def analyse(
+        self, chunk: Chunk, layout: Layout, dataset: str, events: Events, entries: Entries
+    ) -> None:
         """Add the chunk's fills, counts and columns to `entries`."""
 
 

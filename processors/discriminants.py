@@ -55,7 +55,9 @@ def parse_group(given: Any) -> Group:
         every = m is None or str(m).strip().lower() == "all"
         n, m = (int(x) if isinstance(x, str) else operator.index(x) for x in (n, n if every else m))
     except (TypeError, ValueError):
-        raise InputError(f"{given!r} is not a pair of whole numbers n,m such as 4,6 or 4,all.") from None
+        raise InputError(
+            f"{given!r} is not a pair of whole numbers n,m such as 4,6 or 4,all."
+        ) from None
     if not 1 <= n <= m:
         raise InputError(
             f"No group of n = {n} jets can be chosen among m = {'all' if every else m}: "
@@ -68,7 +70,9 @@ def group_name(kind: str, group: Group) -> str:
     return f"{kind}_{group[0]}_{group[1] or 'all'}"
 
 
-def mlpl(z: Any, sigma: Any, n: int = 4, m: int | None = None, device: devices.Device = "auto") -> BestGroup:
+def mlpl(
+    z: Any, sigma: Any, n: int = 4, m: int | None = None, device: devices.Device = "auto"
+) -> BestGroup:
     """The maximum log product of likelihoods of n jets among each event's first m, exactly.
 
     `z` and `sigma` are events × jets in mm, with the jets in falling pT: Awkward arrays, or
@@ -80,7 +84,9 @@ def mlpl(z: Any, sigma: Any, n: int = 4, m: int | None = None, device: devices.D
     _refuse_invalid(value, offsets, flat_z[None], flat_sigma[None])
     value, vertex, jets = (_move(x, home) for x in (value, vertex, jets))
     found = value > -np.inf
-    return BestGroup(value, vertex, join(offsets_from(found * n), jets.compress(found, axis=0).ravel()))
+    return BestGroup(
+        value, vertex, join(offsets_from(found * n), jets.compress(found, axis=0).ravel())
+    )
 
 
 def llr(
@@ -99,7 +105,9 @@ def llr(
     n, m = parse_group((n, m))
     if sigma is None and not hasattr(z, "mixture"):
         raise InputError("Give z and sigma, or the prediction of a model.")
-    home, offsets, means, widths = _flatten(*((z.z, z.sigma) if sigma is None else (z, sigma)), device)
+    home, offsets, means, widths = _flatten(
+        *((z.z, z.sigma) if sigma is None else (z, sigma)), device
+    )
     xp = devices.module_of(means)
     parts = [xp.ones_like(means)[None], means[None], widths[None]]
     if sigma is None and len(means):
@@ -121,7 +129,9 @@ def _flatten(z: Any, sigma: Any, device: devices.Device) -> tuple[Any, Array, Ar
     for name, array in (("z", z), ("sigma", sigma)):
         offsets, content = split(array, name)
         numbers = values(content, name)
-        flat.append((offsets, numbers if numbers.dtype == np.float32 else numbers.astype("f8", copy=False)))
+        flat.append(
+            (offsets, numbers if numbers.dtype == np.float32 else numbers.astype("f8", copy=False))
+        )
     home = devices.module_of(flat[0][1])
     xp = home if device == "auto" else devices.module_for(device)
     offsets, flat_z, other, flat_sigma = (_move(x, xp) for pair in flat for x in pair)
@@ -139,7 +149,8 @@ def _refuse_invalid(value: Array, offsets: Array, z: Array, sigma: Array) -> Non
         bad = ~((abs(z) < LIMIT) & (sigma > 1 / LIMIT) & (sigma < LIMIT))
         jet, gaussian = np.argwhere(bad.T)[0]
         raise InputError(
-            f"Jet {jet} of event {event} has z = {z[gaussian, jet]:g} and σ = {sigma[gaussian, jet]:g}. "
+            f"Jet {jet} of event {event} has z = {z[gaussian, jet]:g} and σ = "
+            f"{sigma[gaussian, jet]:g}. "
             f"z must be finite, and σ positive and finite (from {1 / LIMIT:g} to {LIMIT:g} mm): "
             "leave such jets out first."
         )

@@ -76,13 +76,23 @@ class PileupProcessor(Processor):
     ) -> None:
         given = PileupSettings(**settings)
         self.trigger = parse_trigger(given.trigger) if given.trigger else None
-        super().__init__(self._resolve(given, model), layout, select_events, select_jets, variations)
+        super().__init__(
+            self._resolve(given, model), layout, select_events, select_jets, variations
+        )
         if model is None and self.layout and "z" in self.layout.jets:
             model = STORED
-        self.model = model if isinstance(model, Dipz) else None if model == STORED else load_model(model or "default")
+        self.model = (
+            model
+            if isinstance(model, Dipz)
+            else None
+            if model == STORED
+            else load_model(model or "default")
+        )
         self._model_name = "custom" if isinstance(model, Dipz) else Path(model or "default").name
         kinds = {"mlpl": self.settings.mlpl, "llr": self.settings.llr}
-        self.scores = {group_name(kind, g): (kind, *g) for kind, groups in kinds.items() for g in groups}
+        self.scores = {
+            group_name(kind, g): (kind, *g) for kind, groups in kinds.items() for g in groups
+        }
         self._baseline = group_name("median_mlpl", (self.settings.signal_jets or 1, None))
         names = [*self.scores, *[self._baseline] * bool(self.model)]
         self.book = axes.pileup_book(names, self.variations, bool(self.trigger))
@@ -98,7 +108,9 @@ class PileupProcessor(Processor):
             update = self.trigger.jets.model_dump()
             for name in given.model_fields_set & update.keys():
                 if getattr(given, name) != update[name]:
-                    raise InputError(f"{self.trigger.name} sets {name} to {update[name]}, so leave that out.")
+                    raise InputError(
+                        f"{self.trigger.name} sets {name} to {update[name]}, so leave that out."
+                    )
             if "mlpl" not in given.model_fields_set:
                 update["mlpl"] = ((self.trigger.n, self.trigger.m),)
         elif given.input_rate:
@@ -134,10 +146,14 @@ class PileupProcessor(Processor):
                 "MLPL would be wrong. It can train DIPz; for this job use the dumper's own output."
             )
         if self.model is None and "z" not in layout.jets:
-            raise InputError("The stored model needs a layout that names the jets' 'z' and 'sigma'.")
+            raise InputError(
+                "The stored model needs a layout that names the jets' 'z' and 'sigma'."
+            )
         return jet_branches(layout, self._track_fields(layout), source.path)
 
-    def analyse(self, chunk: Chunk, layout: Layout, dataset: str, events: Events, entries: Entries) -> None:
+    def analyse(
+        self, chunk: Chunk, layout: Layout, dataset: str, events: Events, entries: Entries
+    ) -> None:
         fields, xp = self._track_fields(layout), device.module_for(self.settings.device)
         record, counts = read_jets(chunk, layout, self.settings, fields, events.jet_mask)
         entries.counts |= counts
@@ -147,24 +163,42 @@ class PileupProcessor(Processor):
         tracks = Lists.of(split(record.tracks)[1], fields, "tracks").to(xp) if fields else None
         weights = xp.asarray(np.stack([events.columns["weight"] * f for f in (1, *events.factors)]))
         sizes = xp.diff(jets.offsets)
-        entries.counts |= {"jets_selected": len(jets["pt"]), "events_with_jets": int((sizes > 0).sum())}
+        entries.counts |= {
+            "jets_selected": len(jets["pt"]),
+            "events_with_jets": int((sizes > 0).sum()),
+        }
 
         estimate, median = self._jets(jets, tracks, weights[0].take(parents(jets.offsets)), entries)
-        scores = {name: self._score(*spec, jets.offsets, estimate) for name, spec in self.scores.items()}
+        scores = {
+            name: self._score(*spec, jets.offsets, estimate) for name, spec in self.scores.items()
+        }
         for score in scores.values():
             if (broken := xp.isnan(score)).any():
                 cure = "One of its inputs is far out of range: check the file, and the layout's 'missing' values."
                 raise chunk.error("the network's output is not finite", int(broken.argmax()), cure)
-        kind, selected = self._classes(jets, sizes, self.role(dataset, layout)), xp.asarray(events.selected)
+        kind, selected = (
+            self._classes(jets, sizes, self.role(dataset, layout)),
+            xp.asarray(events.selected),
+        )
         for variation, weight in enumerate(weights):
             entries.fill("events", weight, variation, kind, where=selected)
-        for name, count in zip(axes.CLASSES, xp.bincount(xp.where(selected, kind, 4), minlength=5).tolist(), strict=False):
+        for name, count in zip(
+            axes.CLASSES,
+            xp.bincount(xp.where(selected, kind, 4), minlength=5).tolist(),
+            strict=False,
+        ):
             entries.counts[f"events_{name}"] = count
         pileup = xp.asarray(events.columns["pileup"], "f8") if "pileup" in events.columns else None
         compared = dict(scores)
         if median is not None:
             # A median has no error of its own, so this is the χ² of the tightest group.
-            compared[self._baseline] = best_groups(jets.offsets, median, xp.full_like(median, 0.2), self.settings.signal_jets or 1, None)[0]
+            compared[self._baseline] = best_groups(
+                jets.offsets,
+                median,
+                xp.full_like(median, 0.2),
+                self.settings.signal_jets or 1,
+                None,
+            )[0]
         self._fill_scores(compared, jets, sizes, kind, weights, pileup, entries)
 
         if self.trigger:
@@ -174,9 +208,12 @@ class PileupProcessor(Processor):
         if self.settings.save_columns:
             entries.columns = _columns(chunk, events, record, estimate, kind, scores)
 
-    def _jets(self, jets: Lists, tracks: Lists | None, weight: Array, entries: Entries) -> tuple[Estimate, Array]:
+    def _jets(
+        self, jets: Lists, tracks: Lists | None, weight: Array, entries: Entries
+    ) -> tuple[Estimate, Array]:
         """Predict, and fill the jets' histograms. Also returns the best baseline's z, if any."""
-        xp, simple = device.module_of(weight), ()
+        xp = device.module_of(weight)
+        simple: Array = ()
         places = {"pt": jets["pt"], "eta": abs(jets["eta"])}
         if self.model is None or tracks is None:
             z, sigma = jets["z"], jets["sigma"]
@@ -186,11 +223,18 @@ class PileupProcessor(Processor):
             entries.counts["tracks_not_finite"] += not_finite
             entries.counts["tracks_selected"] = len(tracks["z"])
             estimate = self.model.estimate(jets.columns, tracks)
-            z_error = tracks["z_error"] if "z_error" in tracks.columns else xp.ones_like(tracks["z"])
+            z_error = (
+                tracks["z_error"] if "z_error" in tracks.columns else xp.ones_like(tracks["z"])
+            )
             simple, hardest = baselines(tracks.offsets, tracks["z"], z_error, tracks["pt"])
             places["tracks"] = xp.diff(tracks.offsets).astype("f4")
             for name, column in scale_columns(jets["pt"], tracks, hardest).items():
-                entries.fill("input_scales", xp.ones(len(column)), SCALES.index(name), bin_index(axes.SCALE_EDGES, column))
+                entries.fill(
+                    "input_scales",
+                    xp.ones(len(column)),
+                    SCALES.index(name),
+                    bin_index(axes.SCALE_EDGES, column),
+                )
         entries.fill("jet_z", weight, bin_index(axes.Z_EDGES, estimate.z))
         entries.fill("jet_sigma", weight, bin_index(axes.ERROR_EDGES, estimate.sigma))
         if "true_z" in jets.columns:
@@ -205,7 +249,9 @@ class PileupProcessor(Processor):
     def _classes(self, jets: Lists, sizes: Array, role: str | None) -> Array:
         xp, needed = device.module_of(sizes), self.settings.signal_jets
         if role is None and "true_z" in jets.columns:
-            kind = xp.where(most_equal(jets.offsets, jets["true_z"]) >= needed, _SIGNAL, _BACKGROUND)
+            kind = xp.where(
+                most_equal(jets.offsets, jets["true_z"]) >= needed, _SIGNAL, _BACKGROUND
+            )
         else:
             kind = axes.CLASSES.index(role or "unlabelled")
         return xp.where(sizes >= needed, kind, _FEW_JETS)
@@ -225,7 +271,9 @@ class PileupProcessor(Processor):
         pileup_bin = None if pileup is None else bin_index(axes.PILEUP_EDGES, pileup)
         # The last entry stands in for the n-th jet of an event that has none.
         pt = xp.concatenate([jets["pt"], xp.zeros(1, "f4")])
-        nth_pt = pt.take(xp.minimum(jets.offsets[:-1] + (self.settings.signal_jets or 1) - 1, len(pt) - 1))
+        nth_pt = pt.take(
+            xp.minimum(jets.offsets[:-1] + (self.settings.signal_jets or 1) - 1, len(pt) - 1)
+        )
         pt_bin = bin_index(axes.PT_EDGES, xp.where(kind == _FEW_JETS, 0, nth_pt))
         for name, score in scores.items():
             fine, scored = bin_index(axes.SCORE_EDGES, score), score > -np.inf
@@ -235,21 +283,46 @@ class PileupProcessor(Processor):
             coarse = (fine + axes.COARSENING - 1) // axes.COARSENING
             entries.fill(f"{name}_vs_pt", weights[0], kind, pt_bin, coarse, where=sizes > 0)
             if pileup is not None:
-                entries.fill(f"{name}_vs_pileup", weights[0], kind, pileup_bin, coarse, where=(sizes > 0) & xp.isfinite(pileup))
+                entries.fill(
+                    f"{name}_vs_pileup",
+                    weights[0],
+                    kind,
+                    pileup_bin,
+                    coarse,
+                    where=(sizes > 0) & xp.isfinite(pileup),
+                )
 
-    def _trigger(self, chunk: Chunk, layout: Layout, events: Events, record: Any, offsets: Array, estimate: Estimate) -> Array:
+    def _trigger(
+        self,
+        chunk: Chunk,
+        layout: Layout,
+        events: Events,
+        record: Any,
+        offsets: Array,
+        estimate: Estimate,
+    ) -> Array:
         assert self.trigger
         jets = Lists(offsets, {"z": estimate.z, "sigma": estimate.sigma})
         if self.trigger.m:
             pool, _ = read_jets(chunk, layout, self.trigger.pool, None, events.jet_mask)
-            own, hardest = (Lists.of(x, ["index"], "jets") for x in (record, pool[:, : self.trigger.m]))
+            own, hardest = (
+                Lists.of(x, ["index"], "jets") for x in (record, pool[:, : self.trigger.m])
+            )
             keys = (parents(x.offsets) << 32 | x["index"] for x in (own, hardest))
-            jets = jets.select(device.module_of(offsets).asarray(np.isin(*keys)))  # type: ignore[call-overload]
-        return best_groups(jets.offsets, jets["z"], jets["sigma"], self.trigger.n, None)[0] >= self.trigger.cut
+            jets = jets.select(device.module_of(offsets).asarray(np.isin(*keys)))
+        return (
+            best_groups(jets.offsets, jets["z"], jets["sigma"], self.trigger.n, None)[0]
+            >= self.trigger.cut
+        )
 
 
 def _fill_errors(
-    true_z: Array, estimate: Estimate, simple: Array, places: Mapping[str, Array], weight: Array, entries: Entries
+    true_z: Array,
+    estimate: Estimate,
+    simple: Array,
+    places: Mapping[str, Array],
+    weight: Array,
+    entries: Entries,
 ) -> None:
     xp = device.module_of(weight)
     known = xp.flatnonzero(xp.isfinite(true_z))
@@ -271,9 +344,16 @@ def _fill_errors(
 
 
 def _columns(
-    chunk: Chunk, events: Events, record: Any, estimate: Estimate, kind: Array, scores: Mapping[str, Array]
+    chunk: Chunk,
+    events: Events,
+    record: Any,
+    estimate: Estimate,
+    kind: Array,
+    scores: Mapping[str, Array],
 ) -> dict[str, Any]:
-    jets = Lists.of(record, [name for name in ("index", "pt", "eta", "true_z") if name in record.fields], "jets")
+    jets = Lists.of(
+        record, [name for name in ("index", "pt", "eta", "true_z") if name in record.fields], "jets"
+    )
     unknown = np.full(len(jets["pt"]), np.nan, np.float32)
     per_jet = {"true_z": unknown, **jets.columns, "z": estimate.z, "sigma": estimate.sigma}
     entry = np.arange(len(chunk)) + chunk.first_entry
@@ -283,7 +363,12 @@ def _columns(
         "event": numbers.astype(np.uint64),
         "weight": events.columns["weight"],
         "selected": events.selected,
-        "class": pa.DictionaryArray.from_arrays(device.to_host(kind).astype(np.int32), axes.CLASSES),
-        **{f"jet_{k}": pa.LargeListArray.from_arrays(jets.offsets, device.to_host(x)) for k, x in per_jet.items()},
+        "class": pa.DictionaryArray.from_arrays(
+            device.to_host(kind).astype(np.int32), axes.CLASSES
+        ),
+        **{
+            f"jet_{k}": pa.LargeListArray.from_arrays(jets.offsets, device.to_host(x))
+            for k, x in per_jet.items()
+        },
         **{name: device.to_host(score) for name, score in scores.items()},
     }

@@ -50,17 +50,26 @@ def pileup_book(scores: Iterable[str], variations: Sequence[str], trigger: bool)
         "jet_z": (variable("z", "Predicted $z$ [mm]", Z_EDGES),),
         "jet_sigma": (variable("sigma", r"Predicted $\sigma$ [mm]", ERROR_EDGES),),
         "input_scales": (categories("input", SCALES), variable("size", "GeV or mm", SCALE_EDGES)),
-        "residual": (estimators, variable("residual", r"$z - z_\mathrm{true}$ [mm]", RESIDUAL_EDGES)),
+        "residual": (
+            estimators,
+            variable("residual", r"$z - z_\mathrm{true}$ [mm]", RESIDUAL_EDGES),
+        ),
         "pull": (variable("pull", r"$(z - z_\mathrm{true})\,/\,\sigma$", PULL_EDGES),),
         "quantile": (variable("quantile", r"Predicted $P(z < z_\mathrm{true})$", QUANTILE_EDGES),),
-        **{f"error_vs_{k}": (estimators, variable(k, *axis), error) for k, axis in JET_AXES.items()},
+        **{
+            f"error_vs_{k}": (estimators, variable(k, *axis), error) for k, axis in JET_AXES.items()
+        },
     }
     fine, coarse = (variable("score", "Score", SCORE_EDGES[::step]) for step in (1, COARSENING))
     pileup = variable("pileup", "Pile-up collisions", PILEUP_EDGES)
     for name in scores:
         book[name] = weights, classes, fine
         book[f"{name}_vs_pileup"] = classes, pileup, coarse
-        book[f"{name}_vs_pt"] = classes, variable("pt", "$p_T$ of the n-th jet [GeV]", PT_EDGES), coarse
+        book[f"{name}_vs_pt"] = (
+            classes,
+            variable("pt", "$p_T$ of the n-th jet [GeV]", PT_EDGES),
+            coarse,
+        )
     if trigger:
         book["trigger"] = weights, classes, categories("decision", ("fail", "pass"))
     return book

@@ -89,7 +89,10 @@ def to_histograms(
             if name in tally.cells:
                 cells = tally.cells[name].reshape(*view.shape[1:], 2)
                 scale = scales[dataset] if scales else 1.0
-                view.value[row], view.variance[row] = cells[..., 0] * scale, cells[..., 1] * scale**2
+                view.value[row], view.variance[row] = (
+                    cells[..., 0] * scale,
+                    cells[..., 1] * scale**2,
+                )
     return histograms
 
 

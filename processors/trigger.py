@@ -39,7 +39,9 @@ def parse_trigger(name: str) -> Trigger:
     if len(set(regions)) > 1:
         raise InputError(f"The legs of {name} cover different ranges of η. Use one letter in all.")
     if n < 1 or (m is not None and m < n):
-        raise InputError(f"{name} asks for {n} jets among {'all' if m is None else m}, which is impossible.")
+        raise InputError(
+            f"{name} asks for {n} jets among {'all' if m is None else m}, which is impossible."
+        )
     min_pt = min(map(int, thresholds))
     jets = JetSelection(min_pt=min_pt, max_eta=_ETA[regions[0]])
     pool = JetSelection(min_pt=min_pt, max_eta=_ETA[match[3] or "j"])

@@ -26,7 +26,9 @@ _LIMITS = {
     ),
     "track_z_error": ("hardest tracks' z error", "mm", 30, 30, f"{_LENGTH} Is it a variance?"),
 }
-"""In words; its unit; the factors below and above the typical median that pass; the likely cause."""
+"""In words; its unit; the factors below and above the typical median that pass; the likely
+cause.
+"""
 _ENOUGH_EVENTS = 40
 """All jets of an event may share one z. By chance, the median |z| of this many is under a quarter
 of its true value less than once in a million. Fewer events get wider limits."""
@@ -38,7 +40,8 @@ def check_units(dataset: str, tally: Tally, typical: Mapping[str, float]) -> Non
         raise InputError(f"No jet of {dataset} has a pT above 1 GeV. {_ENERGY}")
     if counts["jets_selected"] >= 20 and counts["tracks_selected"] < 0.1 * counts["jets_selected"]:
         raise InputError(
-            f"Only {counts['tracks_selected']} tracks in the {counts['jets_selected']} jets of {dataset} "
+            f"Only {counts['tracks_selected']} tracks in the {counts['jets_selected']} jets of "
+            f"{dataset} "
             f"pass the model's track selection. {_ENERGY} {_LENGTH} Is its link?"
         )
     if "input_scales" not in tally.cells or counts["events_with_jets"] < 3:
@@ -49,14 +52,17 @@ def check_units(dataset: str, tally: Tally, typical: Mapping[str, float]) -> Non
         if spectrum.sum() < 5:
             continue
         middle = np.searchsorted(np.cumsum(spectrum), spectrum.sum() / 2)
-        median = SCALE_EDGES[min(middle, len(SCALE_EDGES) - 1)] / np.sqrt(SCALE_EDGES[1] / SCALE_EDGES[0])
+        median = SCALE_EDGES[min(middle, len(SCALE_EDGES) - 1)] / np.sqrt(
+            SCALE_EDGES[1] / SCALE_EDGES[0]
+        )
         words, unit, below, above, cause = _LIMITS[name]
         usual = typical.get(name, LHC_TYPICAL[name])
         if name == "track_abs_z":
             below, above = below * leeway, above * min(leeway, 2)
         if not usual / below < median < usual * above:
             raise InputError(
-                f"In {dataset}, the median of the {words} is about {median:.2g} {unit}, and the model "
+                f"In {dataset}, the median of the {words} is about {median:.2g} {unit}, and "
+                "the model "
                 f"was trained on {usual:.2g} {unit}. {cause} If the file is right, adapt the model "
                 "with 'jetsieve train dipz --from'."
             )

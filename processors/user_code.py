@@ -86,7 +86,9 @@ class UserCode:
             array = _call(factor, chunk, label) if callable(factor) else chunk[factor]
             factors.append(Collection(chunk).fit(label, *unpack(array, label)))
             if (broken := ~np.isfinite(factors[-1])).any():
-                raise chunk.error(f"{label} is not finite", int(broken.argmax()), "Give a factor for every event.")
+                raise chunk.error(
+                    f"{label} is not finite", int(broken.argmax()), "Give a factor for every event."
+                )
         return factors
 
 
@@ -96,9 +98,13 @@ def _call(function: Function, chunk: Chunk, name: str, boolean: bool = False) ->
     except JetsieveError:
         raise
     except Exception as error:
-        raise chunk.error(f"{name} raised {type(error).__name__}: {error}", cure="Correct it.") from error
+        raise chunk.error(
+            f"{name} raised {type(error).__name__}: {error}", cure="Correct it."
+        ) from error
     if len(result) != len(chunk):
-        raise chunk.error(f"{name} gave {len(result)} values for {len(chunk)} events", cure="Correct it.")
+        raise chunk.error(
+            f"{name} gave {len(result)} values for {len(chunk)} events", cure="Correct it."
+        )
     if boolean:
         result = ak.fill_none(result, False)
         if (flat := unpack(result, name)[1]).dtype != bool and len(flat):

@@ -64,7 +64,9 @@ def _shares(count: int) -> list[int]:
 def _qcd(count: int, rng: np.random.Generator) -> Iterator[tuple[Particles, Array, Array]]:
     """Dijets in slices of parton pT. The mean weight of all events is the cross-section in pb."""
     shares = _shares(count)
-    for share, (low, high) in zip(shares, pairwise(np.geomspace(*_PARTON_PT, len(shares) + 1)), strict=True):
+    for share, (low, high) in zip(
+        shares, pairwise(np.geomspace(*_PARTON_PT, len(shares) + 1)), strict=True
+    ):
         commands = [
             _UNCHECKED,
             "HardQCD:all = on",
@@ -75,18 +77,29 @@ def _qcd(count: int, rng: np.random.Generator) -> Iterator[tuple[Particles, Arra
             f"PhaseSpace:bias2SelectionPow = {min(4.5 + low / 450, 9)}",
         ]
         pythia = start_pythia(commands, rng)
-        made = [(visible_particles(pythia, e), e.info.weights[:, 0].to_numpy()) for e in batches(pythia, share)]
+        made = [
+            (visible_particles(pythia, e), e.info.weights[:, 0].to_numpy())
+            for e in batches(pythia, share)
+        ]
         parts, biases = zip(*made, strict=True)
         bias = np.concatenate(biases)
         cross_section = pythia.infoPython().sigmaGen() * _MILLIBARN
-        yield Particles.join(parts), bias * (count * cross_section / bias.sum()), np.empty((share, 0, 2))
+        yield (
+            Particles.join(parts),
+            bias * (count * cross_section / bias.sum()),
+            np.empty((share, 0, 2)),
+        )
 
 
 def _w(count: int, rng: np.random.Generator) -> Iterator[tuple[Particles, Array, Array]]:
-    """W′ → WZ → qqνν at a random mass in each slice, with the directions of the W and its quarks."""
+    """W′ → WZ → qqνν at a random mass in each slice, with the directions of the W and its
+    quarks.
+    """
     shares = _shares(count)
     for k, share in enumerate(shares):
-        mass = _W_PRIME_MASS[0] * (_W_PRIME_MASS[1] / _W_PRIME_MASS[0]) ** ((k + rng.random()) / len(shares))
+        mass = _W_PRIME_MASS[0] * (_W_PRIME_MASS[1] / _W_PRIME_MASS[0]) ** (
+            (k + rng.random()) / len(shares)
+        )
         pythia = start_pythia([*_W_PRIME, f"34:m0 = {mass}", f"34:mMin = {0.8 * mass}"], rng)
         for events in batches(pythia, share):
             record = events.prt
@@ -97,7 +110,9 @@ def _w(count: int, rng: np.random.Generator) -> Iterator[tuple[Particles, Array,
             yield visible_particles(pythia, events), np.ones(len(events)), directions
 
 
-def _reconstruct(crossings: Crossings, truth: Array, detector: Detector, rng: np.random.Generator) -> ak.Array:
+def _reconstruct(
+    crossings: Crossings, truth: Array, detector: Detector, rng: np.random.Generator
+) -> ak.Array:
     """`truth` holds the (events, particles, 2) η and φ that a jet must contain."""
     sequence = cluster(candidates(crossings, detector, rng), fastjet.antikt_algorithm, 1.0)
     raw_offsets, raw = split(sequence.constituents(MIN_JET_PT))
@@ -107,9 +122,13 @@ def _reconstruct(crossings: Crossings, truth: Array, detector: Detector, rng: np
     columns["label"] = np.full(len(raw), truth.shape[1] > 0, np.int8)
 
     event = parents(raw_offsets)
-    deta, dphi = (truth[event, :, k] - columns[name][:, None] for k, name in enumerate(("eta", "phi")))
+    deta, dphi = (
+        truth[event, :, k] - columns[name][:, None] for k, name in enumerate(("eta", "phi"))
+    )
     matched = (np.hypot(deta, wrap_phi(dphi)) < MATCH_RADIUS).all(axis=1)
-    kept = np.flatnonzero(matched & (columns["pt"] > MIN_JET_PT) & (abs(columns["eta"]) < MAX_JET_ETA))
+    kept = np.flatnonzero(
+        matched & (columns["pt"] > MIN_JET_PT) & (abs(columns["eta"]) < MAX_JET_ETA)
+    )
     kept = kept[np.lexsort((-columns["pt"][kept], event[kept]))]
     jet_offsets = offsets_from(np.bincount(event[kept], minlength=len(crossings)))
     return ak.Array(

@@ -59,7 +59,7 @@ def reconstruct_jets(
     row = ((particles.eta + MAX_ETA) * (_SIDE / (2 * MAX_ETA))).astype(int).clip(0, _SIDE - 1)
     column = ((particles.phi + math.pi) * (_SIDE / math.tau)).astype(int) % _SIDE
     tower = (crossings.event * _SIDE + row) * _SIDE + column
-    et = np.bincount(tower, deposit, n_events * _SIDE**2).reshape(n_events, _SIDE, _SIDE)
+    et: Array = np.bincount(tower, deposit, n_events * _SIDE**2).reshape(n_events, _SIDE, _SIDE)
     et += stochastic_term * np.sqrt(et / np.cosh(_TOWER_ETA)[:, None]) * rng.normal(size=et.shape)
     et[et < tower_threshold] = 0
 

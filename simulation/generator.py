@@ -67,7 +67,12 @@ def start_pythia(commands: Sequence[str], rng: np.random.Generator) -> Any:
     """Return an initialised generator at 13.6 TeV whose events depend only on `rng`."""
     pythia = pythia8mc.Pythia("", False)
     seed = rng.integers(1, _SEEDS)
-    common = ["Print:quiet = on", "Beams:eCM = 13600", "Random:setSeed = on", f"Random:seed = {seed}"]
+    common = [
+        "Print:quiet = on",
+        "Beams:eCM = 13600",
+        "Random:setSeed = on",
+        f"Random:seed = {seed}",
+    ]
     if not all(map(pythia.readString, [*common, *commands])) or not pythia.init():
         raise RuntimeError(f"Pythia refused the configuration {commands}")
     # Two large productions would share some of Pythia's 9e8 seeds, and so whole shards. Drawing

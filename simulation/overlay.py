@@ -14,7 +14,10 @@ from jetsieve.simulation.generator import Particles, generate
 
 @dataclass(frozen=True)
 class Crossings:
-    """The particles of some events, grouped by vertex. Each event's first vertex is the hard one."""
+    """The particles of some events, grouped by vertex.
+
+    Each event's first vertex is the hard one.
+    """
 
     vertex_offsets: Array
     particles: Particles

@@ -5,6 +5,7 @@ import math
 import awkward as ak
 import numpy as np
 
+from jetsieve.kernels.compile import Array
 from jetsieve.simulation.calorimeter import massless
 from jetsieve.simulation.detector import Detector
 from jetsieve.simulation.generator import MAX_ETA
@@ -31,19 +32,28 @@ def candidates(crossings: Crossings, detector: Detector, rng: np.random.Generato
     resolution = np.minimum(np.hypot(0.01, 5e-4 * pt), by_calorimeter)
     noise = rng.normal(size=(3, len(pt)))
     pt = pt * np.exp(resolution * noise[0])
-    found = [(crossings.event[hard], pt, eta + 1e-3 * noise[1], particles.phi[hard] + 1e-3 * noise[2])]
+    found = [
+        (crossings.event[hard], pt, eta + 1e-3 * noise[1], particles.phi[hard] + 1e-3 * noise[2])
+    ]
 
     photon = particles.pdg_id == _PHOTON
     for kind, side, stochastic_term in (
         (photon, _PHOTON_CELLS, _PHOTON_STOCHASTIC_TERM),
         (~photon & ~tracked, _HADRON_CELLS, detector.stochastic_term),
     ):
-        row = ((particles.eta[kind] + MAX_ETA) * (side / (2 * MAX_ETA))).astype(int).clip(0, side - 1)
+        row = (
+            ((particles.eta[kind] + MAX_ETA) * (side / (2 * MAX_ETA))).astype(int).clip(0, side - 1)
+        )
         column = ((particles.phi[kind] + math.pi) * (side / math.tau)).astype(int) % side
-        cells, which = np.unique((crossings.event[kind] * side + row) * side + column, return_inverse=True)
+        cells, which = np.unique(
+            (crossings.event[kind] * side + row) * side + column, return_inverse=True
+        )
         event, row, column = np.unravel_index(cells, (len(crossings), side, side))
-        eta, phi = (row + 0.5) * 2 * MAX_ETA / side - MAX_ETA, (column + 0.5) * math.tau / side - math.pi
-        et = np.bincount(which, particles.pt[kind])
+        eta, phi = (
+            (row + 0.5) * 2 * MAX_ETA / side - MAX_ETA,
+            (column + 0.5) * math.tau / side - math.pi,
+        )
+        et: Array = np.bincount(which, particles.pt[kind])
         et += stochastic_term * np.sqrt(et / np.cosh(eta)) * rng.normal(size=len(et))
         found.append((event, et, eta, phi))
 

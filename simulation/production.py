@@ -78,7 +78,9 @@ def simulate(
         else:
             pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"))
             try:
-                for job in as_completed([pool.submit(write_shard, sample, i, paths[i]) for i in missing]):
+                for job in as_completed(
+                    [pool.submit(write_shard, sample, i, paths[i]) for i in missing]
+                ):
                     advance(job.result())
             finally:
                 pool.shutdown(cancel_futures=True)

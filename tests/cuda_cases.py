@@ -28,7 +28,11 @@ def mlpl(move, rng, scale):
     # Evenly spaced and equal, these defeat the search and take the sweep.
     hard = np.array([0, 30]), np.arange(30, dtype="f4"), np.ones(30, "f4")
     arrays = list(map(move, (offsets, z, sigma)))
-    return [*best_groups(*arrays, 4, None), *best_groups(*arrays, 3, 5), best_groups(*map(move, hard), 10, None)[0]]
+    return [
+        *best_groups(*arrays, 4, None),
+        *best_groups(*arrays, 3, 5),
+        best_groups(*map(move, hard), 10, None)[0],
+    ]
 
 
 def llr(move, rng, scale):
@@ -45,7 +49,9 @@ def tracks(move, rng, scale):
 
 def jet_shapes(move, rng, scale):
     offsets = offsets_from(np.array([0, 2, *(3 + rng.poisson(10, 4 * scale))]))
-    p = np.exp(rng.normal(2, 1, offsets[-1])) * (rng.normal(0, 0.2, (3, offsets[-1])) + [[1], [0], [1]])
+    p = np.exp(rng.normal(2, 1, offsets[-1])) * (
+        rng.normal(0, 0.2, (3, offsets[-1])) + np.array([[1], [0], [1]])
+    )
     return list(substructure(*map(move, (offsets, *p, np.linalg.norm(p, axis=0)))).values())
 
 
@@ -56,14 +62,19 @@ def _deep_sets(move, rng, counts, track, jet, head):
 
 
 def deep_sets(move, rng, scale):
-    return _deep_sets(move, rng, [0, 270, *rng.poisson(0.5, 130 * scale)], [3, 4, 3], [2, 5], [6, 2])
+    return _deep_sets(
+        move, rng, [0, 270, *rng.poisson(0.5, 130 * scale)], [3, 4, 3], [2, 5], [6, 2]
+    )
 
 
 def deep_sets_without_jet_layers(move, rng, scale):
     return _deep_sets(move, rng, rng.poisson(2, 9 * scale), [2, 18], [3], [2])
 
 
-CASES = {case.__name__: case for case in (mlpl, llr, tracks, jet_shapes, deep_sets, deep_sets_without_jet_layers)}
+CASES = {
+    case.__name__: case
+    for case in (mlpl, llr, tracks, jet_shapes, deep_sets, deep_sets_without_jet_layers)
+}
 
 
 def evaluate(name, move=np.asarray, scale=1):

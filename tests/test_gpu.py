@@ -22,10 +22,15 @@ def test_arrays_on_the_card_stay_there(events):
     import cupy
 
     prediction = js.load_model().predict(ak.to_backend(events.jets, "cuda"))
-    best, expected = js.mlpl(prediction.z, prediction.sigma), js.load_model().predict(events.jets, "cpu")
+    best, expected = (
+        js.mlpl(prediction.z, prediction.sigma),
+        js.load_model().predict(events.jets, "cpu"),
+    )
     assert isinstance(best.value, cupy.ndarray)
     assert ak.backend(prediction.z) == ak.backend(best.jets) == "cuda"
-    np.testing.assert_allclose(best.value.get(), js.mlpl(expected.z, expected.sigma).value, rtol=1e-3, atol=0.01)
+    np.testing.assert_allclose(
+        best.value.get(), js.mlpl(expected.z, expected.sigma).value, rtol=1e-3, atol=0.01
+    )
     np.testing.assert_allclose(js.llr(prediction).get(), js.llr(expected), atol=0.01)
 
 
@@ -44,19 +49,30 @@ def test_a_network_too_wide_for_the_chip():
 
     rng = np.random.default_rng(0)
     network = random_network(rng, [8, 200, 128], [2, 16], [256, 2])
-    x = rng.normal(size=(2, 500)).astype("f4"), rng.normal(size=(8, 2500)).astype("f4"), np.arange(501) * 5
+    x = (
+        rng.normal(size=(2, 500)).astype("f4"),
+        rng.normal(size=(8, 2500)).astype("f4"),
+        np.arange(501) * 5,
+    )
     np.testing.assert_allclose(network(*map(cupy.asarray, x)).get(), network(*x), atol=1e-3)
 
 
 @pytest.mark.parametrize("workers", [1, 2])
 def test_the_job_gives_the_cpus_result(result, workers):
-    found = run(js.PileupProcessor(device="cuda", save_columns=True), {"ttbar": [TTBAR]}, workers=workers, chunk_size=400)
+    found = run(
+        js.PileupProcessor(device="cuda", save_columns=True),
+        {"ttbar": [TTBAR]},
+        workers=workers,
+        chunk_size=400,
+    )
     assert found.counts == result.counts
     for name, histogram in result.histograms.items():
         # A value within rounding of an edge may change its bin.
         moved = np.abs(found.histograms[name].values(flow=True) - histogram.values(flow=True)).sum()
         assert moved <= 0.01 * histogram.sum(flow=True).value, name
-    np.testing.assert_allclose(found.columns["mlpl_4_all"], result.columns["mlpl_4_all"], rtol=1e-3, atol=0.01)
+    np.testing.assert_allclose(
+        found.columns["mlpl_4_all"], result.columns["mlpl_4_all"], rtol=1e-3, atol=0.01
+    )
 
 
 def test_a_chunk_too_large_for_the_card_is_split():
@@ -75,6 +91,10 @@ def test_a_chunk_too_large_for_the_card_is_split():
 
 
 def test_dipz_trains(tmp_path):
-    model = js.train_dipz(TTBAR, tmp_path / "m.safetensors", epochs=4, batch_size=128, device="cuda", progress=False)
+    model = js.train_dipz(
+        TTBAR, tmp_path / "m.safetensors", epochs=4, batch_size=128, device="cuda", progress=False
+    )
     on_cpu = js.train_dipz(TTBAR, epochs=4, batch_size=128, device="cpu", progress=False)
-    assert model.training["losses"]["validation"] == pytest.approx(on_cpu.training["losses"]["validation"], abs=0.05)
+    assert model.training["losses"]["validation"] == pytest.approx(
+        on_cpu.training["losses"]["validation"], abs=0.05
+    )

@@ -18,7 +18,9 @@ def steps(ax: Axes, edges: Array, value: Array, error: Array, look: Look) -> Non
     """A histogram with a band for its statistical error."""
     line = ax.stairs(value, edges, baseline=None, linewidth=1.8, **look)
     low, high = (np.append(x, x[-1]) for x in (value - error, value + error))
-    ax.fill_between(edges, low, high, step="post", color=line.get_edgecolor(), alpha=0.2, linewidth=0)
+    ax.fill_between(
+        edges, low, high, step="post", color=line.get_edgecolor(), alpha=0.2, linewidth=0
+    )
 
 
 def shape(ax: Axes, spectrum: Spectrum, edges: Array, look: Look, density: bool = False) -> None:
@@ -41,7 +43,9 @@ def points(ax: Axes, edges: Array, value: Array, error: Array, look: Look) -> No
     centres, half = 0.5 * (edges[1:] + edges[:-1])[shown], 0.5 * np.diff(edges)[shown]
     hollow = look.get("linestyle", "-") != "-"
     marks = {**look, "linestyle": "none", "markerfacecolor": "white" if hollow else None}
-    ax.errorbar(centres, value[shown], error[shown], half, marker="o", markersize=5, elinewidth=1.2, **marks)
+    ax.errorbar(
+        centres, value[shown], error[shown], half, marker="o", markersize=5, elinewidth=1.2, **marks
+    )
 
 
 def roc_curves(ax: Axes, curves: list[tuple[Roc, Look]], reference: int, columns: int = 2) -> None:
@@ -53,14 +57,22 @@ def roc_curves(ax: Axes, curves: list[tuple[Roc, Look]], reference: int, columns
         # A band that reaches zero would run off a logarithmic axis.
         error = np.minimum(curve.error, 0.7 * rejection)
         band(ax, curve.efficiency, rejection, error, look)
-        band(panel, curve.efficiency, rejection / measured[reference], error / measured[reference], look)
+        band(
+            panel,
+            curve.efficiency,
+            rejection / measured[reference],
+            error / measured[reference],
+            look,
+        )
     ax.set_xlim(curves[0][0].efficiency[0], 1)
     ax.set_ylim(1, max(2, *(np.nanmax(x, initial=1) for x in measured)) * 1.3)
     panel.set_yscale("log")
     panel.yaxis.set_major_formatter("{x:g}")
     low, high = panel.get_ylim()
     panel.set_ylim(min(low, 0.45), max(high, 2.2))
-    panel.yaxis.set_minor_formatter(lambda x, _: f"{x:g}" if high / low < 30 and f"{x:.0e}"[0] in "25" else "")
+    panel.yaxis.set_minor_formatter(
+        lambda x, _: f"{x:g}" if high / low < 30 and f"{x:.0e}"[0] in "25" else ""
+    )
     panel.tick_params(axis="y", which="both", labelsize=11)
     headroom(ax, 0.2)
     ax.legend(ncols=columns, loc="upper right")

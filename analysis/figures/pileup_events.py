@@ -12,7 +12,15 @@ from jetsieve.analysis import pileup
 from jetsieve.analysis.figures import pileup_jets
 from jetsieve.analysis.figures.marks import Look, band, points, roc_curves, shape
 from jetsieve.analysis.figures.style import COLOURS, axes_or_new, caption, headroom, literal, styled
-from jetsieve.analysis.spectrum import Datasets, NothingToShow, Spectrum, edges_of, effective_size, select, share
+from jetsieve.analysis.spectrum import (
+    Datasets,
+    NothingToShow,
+    Spectrum,
+    edges_of,
+    effective_size,
+    select,
+    share,
+)
 from jetsieve.errors import InputError
 from jetsieve.execution.result import Result
 from jetsieve.processors.pileup_book import CLASSES, JET_AXES
@@ -29,7 +37,11 @@ def _looks(result: Result) -> dict[str, Look]:
     return {
         name: {"label": words, "color": COLOURS[3], "linestyle": ":"}
         if name.startswith("median")
-        else {"label": words, "color": colours[name], "linestyle": "--" if name.startswith("llr") else "-"}
+        else {
+            "label": words,
+            "color": colours[name],
+            "linestyle": "--" if name.startswith("llr") else "-",
+        }
         for name, words in names.items()
     }
 
@@ -37,7 +49,9 @@ def _looks(result: Result) -> dict[str, Look]:
 def headline(result: Result) -> list[str]:
     """The last MLPL and the last LLR that were asked for: by default, n = 4 among all jets."""
     names = pileup.discriminants(result)
-    return [same[-1] for kind in ("mlpl", "llr") if (same := [x for x in names if x.startswith(kind)])]
+    return [
+        same[-1] for kind in ("mlpl", "llr") if (same := [x for x in names if x.startswith(kind)])
+    ]
 
 
 def _look_of(result: Result, name: str) -> Look:
@@ -62,7 +76,9 @@ def roc(
     reference = names.index(main) if (main := headline(result)[0]) in names else 0
     ax = axes_or_new(ax)
     roc_curves(ax, list(zip(curves, looks, strict=True)), reference)
-    caption(ax, f"Events with {result.settings['signal_jets']} or more jets", label, result.complete)
+    caption(
+        ax, f"Events with {result.settings['signal_jets']} or more jets", label, result.complete
+    )
     return ax
 
 
@@ -72,8 +88,15 @@ def _score_axis(ax: Axes, spectra: Sequence[Spectrum], words: str) -> Any:
     low, high = np.arcsinh(np.array([ends.min() - 1, ends.max() + 1]) / _LINEAR_WIDTH)
     edges = _LINEAR_WIDTH * np.sinh(np.linspace(low, high, 51))
     ax.set_xscale("asinh", linear_width=_LINEAR_WIDTH)
-    ticks = [-1e6, -1e5, -1e4, -1e3, -100, -30, -10, 0, 10, 30, 100] if high - low > 2 else range(-100, 101, 5)
-    ax.set_xticks(ticks, [f"$-10^{np.log10(-x):.0f}$" if x < -100 else f"{x:g}".replace("-", "−") for x in ticks])
+    ticks = (
+        [-1e6, -1e5, -1e4, -1e3, -100, -30, -10, 0, 10, 30, 100]
+        if high - low > 2
+        else range(-100, 101, 5)
+    )
+    ax.set_xticks(
+        ticks,
+        [f"$-10^{np.log10(-x):.0f}$" if x < -100 else f"{x:g}".replace("-", "−") for x in ticks],
+    )
     ax.set_xticks([], minor=True)
     ax.set(xlabel=words, xlim=edges[[0, -1]])
     return edges
@@ -87,12 +110,17 @@ def _filled(spectra: dict[str, Spectrum]) -> dict[str, Spectrum]:
 
 
 @styled
-def distribution(result: Result, name: str | None = None, *, ax: Axes | None = None, label: str | None = None) -> Axes:
+def distribution(
+    result: Result, name: str | None = None, *, ax: Axes | None = None, label: str | None = None
+) -> Axes:
     """A discriminant for signal, for background, and for each dataset that is neither."""
     name = name or headline(result)[0]
     words = _look_of(result, name)["label"]
     spectra = {kind.capitalize(): pileup.scores(result, name, kind) for kind in CLASSES[:2]}
-    spectra |= {literal(dataset): pileup.scores(result, name, "unlabelled", dataset) for dataset in result.tallies}
+    spectra |= {
+        literal(dataset): pileup.scores(result, name, "unlabelled", dataset)
+        for dataset in result.tallies
+    }
     spectra = _filled(spectra)
     ax = axes_or_new(ax)
     edges = _score_axis(ax, list(spectra.values()), words)
@@ -101,16 +129,28 @@ def distribution(result: Result, name: str | None = None, *, ax: Axes | None = N
     ax.set(ylabel="Share of events", ylim=(0, None))
     headroom(ax, 0.15)
     ax.legend(loc="upper left")
-    caption(ax, f"Events with {result.settings['signal_jets']} or more jets", label, result.complete)
+    caption(
+        ax, f"Events with {result.settings['signal_jets']} or more jets", label, result.complete
+    )
     return ax
 
 
 @styled
-def pass_fraction(result: Result, name: str | None = None, *, ax: Axes | None = None, label: str | None = None) -> Axes:
-    """The share of each dataset's selected events that pass, against the cut. This needs no truth."""
+def pass_fraction(
+    result: Result, name: str | None = None, *, ax: Axes | None = None, label: str | None = None
+) -> Axes:
+    """The share of each dataset's selected events that pass, against the cut.
+
+    This needs no truth.
+    """
     name = name or headline(result)[0]
     words = _look_of(result, name)["label"]
-    spectra = _filled({literal(dataset): pileup.scores(result, name, CLASSES, dataset) for dataset in result.tallies})
+    spectra = _filled(
+        {
+            literal(dataset): pileup.scores(result, name, CLASSES, dataset)
+            for dataset in result.tallies
+        }
+    )
     ax = axes_or_new(ax)
     cuts = _score_axis(ax, list(spectra.values()), f"Cut on {words}")
     for dataset, spectrum in spectra.items():
@@ -138,7 +178,9 @@ def efficiency(
     curves = []
     for name in names or headline(result):
         look, histogram = _look_of(result, name), f"{name}_vs_{against}"
-        signal, background = (select(result, histogram, datasets, **{"class": kind}) for kind in CLASSES[:2])
+        signal, background = (
+            select(result, histogram, datasets, **{"class": kind}) for kind in CLASSES[:2]
+        )
         spectrum = Spectrum(edges_of(result, histogram), signal.sum(axis=0))
         if not spectrum:
             raise NothingToShow(f"The result has no signal events with a known {against}.")
@@ -156,7 +198,11 @@ def efficiency(
     for curve in curves:
         points(ax, edges_of(result, histogram, against), *curve)
     nth = f"$p_T$ of jet {result.settings['signal_jets']} [GeV]"
-    ax.set(xlabel="Pile-up collisions" if against == "pileup" else nth, ylabel="Efficiency", ylim=(0, 1.32))
+    ax.set(
+        xlabel="Pile-up collisions" if against == "pileup" else nth,
+        ylabel="Efficiency",
+        ylim=(0, 1.32),
+    )
     ax.set_yticks(np.linspace(0, 1, 6))
     ax.legend(ncols=2, loc="upper center", columnspacing=0.8, handletextpad=0.3)
     caption(ax, f"Cuts near {working_point:.0%} signal efficiency", label, result.complete)
@@ -175,12 +221,21 @@ def gallery(result: Result) -> dict[str, tuple[str, Callable[..., Axes]]]:
         },
         "pass_fraction": ("The share of events that pass a cut", pass_fraction),
         "efficiency_vs_pileup": ("Efficiency against pile-up", efficiency),
-        "efficiency_vs_pt": ("Efficiency against the n-th jet's pT", part(efficiency, against="pt")),
+        "efficiency_vs_pt": (
+            "Efficiency against the n-th jet's pT",
+            part(efficiency, against="pt"),
+        ),
         "pulls": ("The error in z over its predicted size", pileup_jets.pulls),
         "residuals": ("The error in z", pileup_jets.residuals),
         **{
-            f"resolution_vs_{name}": (f"Resolution against {name}, beside simple baselines", part(pileup_jets.resolution, against=name))
+            f"resolution_vs_{name}": (
+                f"Resolution against {name}, beside simple baselines",
+                part(pileup_jets.resolution, against=name),
+            )
             for name in JET_AXES
         },
-        **{f"jet_{name}": (f"The jets' predicted {name}", part(pileup_jets.predictions, of=name)) for name in ("z", "sigma")},
+        **{
+            f"jet_{name}": (f"The jets' predicted {name}", part(pileup_jets.predictions, of=name))
+            for name in ("z", "sigma")
+        },
     }

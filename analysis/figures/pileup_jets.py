@@ -7,7 +7,14 @@ from matplotlib.ticker import LogLocator
 from jetsieve.analysis.figures.marks import points, shape
 from jetsieve.analysis.figures.style import COLOURS, axes_or_new, caption, headroom, literal, styled
 from jetsieve.analysis.pileup import ESTIMATOR_LABELS, PULL_RANGE, absolute, jet_spectrum
-from jetsieve.analysis.spectrum import Datasets, NothingToShow, Spectrum, edges_of, effective_size, select
+from jetsieve.analysis.spectrum import (
+    Datasets,
+    NothingToShow,
+    Spectrum,
+    edges_of,
+    effective_size,
+    select,
+)
 from jetsieve.errors import InputError
 from jetsieve.execution.result import Result
 from jetsieve.processors.pileup_book import JET_AXES
@@ -21,7 +28,9 @@ def _by_dataset(result: Result, name: str, **labels: str) -> dict[str, Spectrum]
     spectra = {dataset: jet_spectrum(result, name, dataset, **labels) for dataset in result.tallies}
     filled = [(literal(dataset), spectrum) for dataset, spectrum in spectra.items() if spectrum]
     if not filled:
-        raise NothingToShow("The result has no selected jets." if name.startswith("jet_") else _NO_TRUTH)
+        raise NothingToShow(
+            "The result has no selected jets." if name.startswith("jet_") else _NO_TRUTH
+        )
     return dict(filled[: len(COLOURS)])
 
 
@@ -39,10 +48,20 @@ def pulls(result: Result, *, ax: Axes | None = None, label: str | None = None) -
     ax = axes_or_new(ax)
     for colour, (name, spectrum) in zip(COLOURS, spectra.items(), strict=False):
         mean, width = spectrum.moments(PULL_RANGE)
-        shape(ax, spectrum, edges, {"color": colour, "label": f"{name}: mean {mean:.2f}, width {width:.2f}"})
+        shape(
+            ax,
+            spectrum,
+            edges,
+            {"color": colour, "label": f"{name}: mean {mean:.2f}, width {width:.2f}"},
+        )
     x = np.linspace(-PULL_RANGE, PULL_RANGE, 201)
     ax.plot(x, 0.2 * np.exp(-0.5 * x * x) / np.sqrt(2 * np.pi), "k:", label="Unit Gaussian")
-    ax.set(xlabel=result.book["pull"][0].label, ylabel="Share of jets / 0.2", xlim=edges[[0, -1]], ylim=(0, None))
+    ax.set(
+        xlabel=result.book["pull"][0].label,
+        ylabel="Share of jets / 0.2",
+        xlim=edges[[0, -1]],
+        ylim=(0, None),
+    )
     return _finish(ax, result, label)
 
 
@@ -54,15 +73,31 @@ def residuals(result: Result, *, ax: Axes | None = None, label: str | None = Non
     edges = scale * np.sinh(np.linspace(-10, 10, 61))
     for colour, (name, spectrum) in zip(COLOURS, spectra.items(), strict=False):
         median = absolute(spectrum).quantile(0.5)
-        shape(ax, spectrum, edges, {"color": colour, "label": f"{name}: median size {median:.2g} mm"}, density=True)
+        shape(
+            ax,
+            spectrum,
+            edges,
+            {"color": colour, "label": f"{name}: median size {median:.2g} mm"},
+            density=True,
+        )
     ax.set_xscale("asinh", linear_width=scale)
-    ax.set_xticks(ticks := [-100, -10, -1, -0.1, 0, 0.1, 1, 10, 100], [f"{x:g}".replace("-", "−") for x in ticks])
-    ax.set(xlabel=result.book["residual"][1].label, ylabel="Share of jets / mm", xlim=edges[[0, -1]], yscale="log")
+    ax.set_xticks(
+        ticks := [-100, -10, -1, -0.1, 0, 0.1, 1, 10, 100],
+        [f"{x:g}".replace("-", "−") for x in ticks],
+    )
+    ax.set(
+        xlabel=result.book["residual"][1].label,
+        ylabel="Share of jets / mm",
+        xlim=edges[[0, -1]],
+        yscale="log",
+    )
     return _finish(ax, result, label)
 
 
 @styled
-def predictions(result: Result, of: str = "z", *, ax: Axes | None = None, label: str | None = None) -> Axes:
+def predictions(
+    result: Result, of: str = "z", *, ax: Axes | None = None, label: str | None = None
+) -> Axes:
     """The predicted `z` or `sigma` for each dataset. This needs no truth."""
     spectra = _by_dataset(result, f"jet_{of}")
     ax = axes_or_new(ax)
@@ -75,18 +110,36 @@ def predictions(result: Result, of: str = "z", *, ax: Axes | None = None, label:
 
 @styled
 def resolution(
-    result: Result, against: str = "pt", *, datasets: Datasets = None, ax: Axes | None = None, label: str | None = None
+    result: Result,
+    against: str = "pt",
+    *,
+    datasets: Datasets = None,
+    ax: Axes | None = None,
+    label: str | None = None,
 ) -> Axes:
     """The median and the 90th percentile of the error against `pt`, `eta` or `tracks`."""
     if against not in JET_AXES:
         raise InputError(f"Cannot plot against {against}: choose from {', '.join(JET_AXES)}.")
     name, curves = f"error_vs_{against}", []
     for colour, (estimator, words) in zip(COLOURS, ESTIMATOR_LABELS.items(), strict=False):
-        bins = [Spectrum(edges_of(result, name), c) for c in select(result, name, datasets, estimator=estimator)[1:-1]]
+        bins = [
+            Spectrum(edges_of(result, name), c)
+            for c in select(result, name, datasets, estimator=estimator)[1:-1]
+        ]
         for level, line in ((0.5, "-"), (0.9, "--")):
             value, error = np.array([_quantile(spectrum, level) for spectrum in bins]).T
             if np.isfinite(value).any():
-                curves.append((value, error, {"color": colour, "linestyle": line, "label": words if level == 0.5 else None}))
+                curves.append(
+                    (
+                        value,
+                        error,
+                        {
+                            "color": colour,
+                            "linestyle": line,
+                            "label": words if level == 0.5 else None,
+                        },
+                    )
+                )
     if not curves:
         raise NothingToShow(f"No bin has {_FEWEST_JETS} jets with a true z.")
     ax = axes_or_new(ax)

@@ -9,6 +9,7 @@ from typing import Any, ParamSpec, TypeVar
 import matplotlib as mpl
 import matplotlib.pyplot as plt
 import mplhep
+from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -25,7 +26,7 @@ _STYLE = mplhep.style.ROOT | {
     "font.size": 14,
     "axes.labelsize": 15,
     "axes.linewidth": 1.2,
-    "axes.prop_cycle": mpl.cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "legend.fontsize": 11,
     "legend.title_fontsize": 11,
     "xtick.labelsize": 13,
@@ -63,7 +64,9 @@ def axes_or_new(ax: Axes | None) -> Axes:
 def literal(text: str) -> str:
     """A user's text as matplotlib must be given it, so that it is never parsed as mathematics."""
     # A legend also skips labels that begin with an underscore.
-    return " ".join(text.split()).replace("$", r"\$").replace("_", " _" if text[:1] == "_" else "_", 1)
+    return (
+        " ".join(text.split()).replace("$", r"\$").replace("_", " _" if text[:1] == "_" else "_", 1)
+    )
 
 
 def ratio_panel(ax: Axes, label: str) -> Axes:
@@ -85,7 +88,7 @@ def headroom(ax: Axes, share: float = 0.3) -> None:
     """Keep the top `share` of the axes free for the legend."""
     scale = ax.yaxis.get_transform()
     low, high = scale.transform(ax.get_ylim())
-    ax.set_ylim(scale.inverted().transform([low, low + (high - low) / (1 - share)]))
+    ax.set_ylim(*scale.inverted().transform([low, low + (high - low) / (1 - share)]))
 
 
 def caption(ax: Axes, note: str = "", label: str | None = None, complete: bool = True) -> None:

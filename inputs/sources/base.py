@@ -29,7 +29,9 @@ class Source(abc.ABC):
             arrays = self._read(names, start, stop)
             for name, array in arrays.items():
                 if len(array) != stop - start:
-                    raise ValueError(f"{name} has {len(array)} of the {stop - start} entries asked for")
+                    raise ValueError(
+                        f"{name} has {len(array)} of the {stop - start} entries asked for"
+                    )
         return arrays
 
     @abc.abstractmethod

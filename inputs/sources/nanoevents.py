@@ -25,4 +25,6 @@ class NanoEventsSource(Source):
 
     def _read(self, names: Sequence[str], start: int, stop: int) -> dict[str, ak.Array]:
         # numba cannot take virtual arrays, and only the branches asked for may be read.
-        return {name: ak.materialize(self._events[self._fields[name]])[start:stop] for name in names}
+        return {
+            name: ak.materialize(self._events[self._fields[name]])[start:stop] for name in names
+        }

@@ -26,4 +26,6 @@ def open_source(path: str, tree: str | None = None) -> Source:
                 from jetsieve.inputs.sources.parquet import ParquetSource
 
                 return ParquetSource(path)
-    raise InputError(f"Cannot tell the format of {path}: its name must end in {', '.join(SUFFIXES)}.")
+    raise InputError(
+        f"Cannot tell the format of {path}: its name must end in {', '.join(SUFFIXES)}."
+    )

@@ -59,7 +59,9 @@ class ParquetSource(Source):
             cursor = self._cursors.pop(leaves, None)
             if cursor is None or not first <= cursor.position <= start:
                 groups = range(group, len(self._group_starts) - 1)
-                batches = self._file.iter_batches(_BATCH_ROWS, groups, list(leaves), use_threads=False)
+                batches = self._file.iter_batches(
+                    _BATCH_ROWS, groups, list(leaves), use_threads=False
+                )
                 cursor = Cursor(batches, first)
             table = cursor.take(start, stop)
             self._cursors[leaves] = cursor

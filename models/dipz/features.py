@@ -48,12 +48,17 @@ def _seed_share(seed: int, _: Columns, jet: Columns, xp: Any) -> Array:
 
 
 TRACK_FEATURES = {
-    **{f: _plain(f) for f in ("z", "z_error", "pt", "deta", "dphi", "d0", "chi2", "ndof", "q_over_p")},
+    **{
+        f: _plain(f)
+        for f in ("z", "z_error", "pt", "deta", "dphi", "d0", "chi2", "ndof", "q_over_p")
+    },
     "log_pt": Feature(lambda track, jet, xp: xp.log(track["pt"])),
     "log_z_error": Feature(lambda track, jet, xp: xp.log(track["z_error"]), ("z_error",)),
     "pt_share": Feature(lambda track, jet, xp: _squash(track["pt"] * 5 / jet["pt"])),
     "delta_r": Feature(
-        lambda track, jet, xp: xp.sqrt(track["deta"] * track["deta"] + track["dphi"] * track["dphi"]),
+        lambda track, jet, xp: xp.sqrt(
+            track["deta"] * track["deta"] + track["dphi"] * track["dphi"]
+        ),
         ("deta", "dphi"),
     ),
     "seed0_distance": Feature(lambda track, jet, xp: _squash((track["z"] - jet["seed0_z"]) * 2)),
@@ -120,7 +125,9 @@ class Inputs(Settings):
     def select(self, tracks: Lists) -> tuple[Lists, int]:
         """Return the selected tracks as float32, and how many were left out as not finite."""
         xp, selection = device.module_of(tracks.offsets), self.selection
-        tracks = Lists(tracks.offsets, {k: x.astype("f4", copy=False) for k, x in tracks.columns.items()})
+        tracks = Lists(
+            tracks.offsets, {k: x.astype("f4", copy=False) for k, x in tracks.columns.items()}
+        )
         keep = xp.ones(len(tracks["z"]), bool)
         for column in tracks.columns.values():
             keep &= xp.isfinite(column)
@@ -134,7 +141,9 @@ class Inputs(Settings):
         tracks = tracks.select(keep)
         if len(tracks) and xp.diff(tracks.offsets).max() > selection.max_tracks:
             rank_by = abs(tracks[selection.rank_by])
-            tracks = tracks.select(keep_highest(tracks.offsets, rank_by, tracks["z"], selection.max_tracks))
+            tracks = tracks.select(
+                keep_highest(tracks.offsets, rank_by, tracks["z"], selection.max_tracks)
+            )
         return tracks, not_finite
 
     def features(self, jets: Columns, tracks: Lists) -> Features:
@@ -146,13 +155,17 @@ class Inputs(Settings):
             seeds = find_seeds(tracks.offsets, tracks["z"], tracks["z_error"], tracks["pt"])
             jet |= seed_columns(seeds)
         beside_tracks = _Repeated(jet, tracks.offsets)
-        track_x = [TRACK_FEATURES[name].compute(tracks.columns, beside_tracks, xp) for name in self.track]
+        track_x = [
+            TRACK_FEATURES[name].compute(tracks.columns, beside_tracks, xp) for name in self.track
+        ]
         jet_x = [JET_FEATURES[name].compute({}, jet, xp) for name in self.jet]
         return Features(xp.stack(jet_x), xp.stack(track_x), tracks.offsets, seeds)
 
 
 def seed_columns(seeds: Any) -> dict[str, Array]:
-    return {f"seed{k}_{name}": seeds[i][k] for i, name in enumerate(SEED_COLUMNS) for k in range(SEEDS)}
+    return {
+        f"seed{k}_{name}": seeds[i][k] for i, name in enumerate(SEED_COLUMNS) for k in range(SEEDS)
+    }
 
 
 class _Repeated(dict[str, Array]):

@@ -74,7 +74,10 @@ class Dipz:
     def estimate(self, jets: Columns, tracks: Lists) -> Estimate:
         """Predict for flat jets and their selected tracks; the mixture is (components, jets)."""
         xp, size = devices.module_of(tracks.offsets), len(tracks)
-        point, mixture = xp.empty((2, size), "f4"), xp.empty((3, COMPONENTS[self.output], size), "f4")
+        point, mixture = (
+            xp.empty((2, size), "f4"),
+            xp.empty((3, COMPONENTS[self.output], size), "f4"),
+        )
         block = _BLOCK_JETS if xp is np else max(size, 1)
 
         def fill(start: int, stop: int) -> None:
@@ -132,7 +135,9 @@ def flatten_jets(jets: ak.Array, track_fields: tuple[str, ...]) -> tuple[Lists, 
 
 def load_model(name: str | Path = "default") -> Dipz:
     """Load a shipped model, `default` or `paper`, or the model file at a path."""
-    path = storage.SHIPPED / f"dipz_{name}{storage.SUFFIX}" if name in SHIPPED_MODELS else Path(name)
+    path = (
+        storage.SHIPPED / f"dipz_{name}{storage.SUFFIX}" if name in SHIPPED_MODELS else Path(name)
+    )
     if not path.is_file():
         raise InputError(
             f"There is no model {name}. Give the path of a model file, or one of "

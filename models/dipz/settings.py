@@ -62,7 +62,16 @@ class Training(Settings):
     """How to train DIPz. Layers and inputs that are not given come from the preset."""
 
     ARCHITECTURE: ClassVar[frozenset[str]] = frozenset(
-        {"preset", "track_inputs", "jet_inputs", "track_layers", "jet_layers", "head_layers", "density", "tracks"}
+        {
+            "preset",
+            "track_inputs",
+            "jet_inputs",
+            "track_layers",
+            "jet_layers",
+            "head_layers",
+            "density",
+            "tracks",
+        }
     )
 
     preset: Literal["default", "paper"] = "default"
@@ -97,7 +106,9 @@ class Training(Settings):
 
     def architecture(self) -> Architecture:
         preset = PRESETS[self.preset]
-        layers = {name: getattr(self, name) for name in ("track_layers", "jet_layers", "head_layers")}
+        layers = {
+            name: getattr(self, name) for name in ("track_layers", "jet_layers", "head_layers")
+        }
         return Architecture(
             inputs=Inputs(
                 track=self.track_inputs or preset.inputs.track,

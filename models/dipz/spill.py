@@ -1,6 +1,7 @@
 """Training features kept on disk, and read back in shuffled batches of bounded memory."""
 
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -63,7 +64,9 @@ class Moments:
 class Spill:
     """A stream of flat jets (`pt`, `eta`, `true_z`) and their tracks, turned into features once."""
 
-    def __init__(self, stream: Iterable[tuple[Columns, Lists]], inputs: Inputs, folder: Path) -> None:
+    def __init__(
+        self, stream: Iterable[tuple[Columns, Lists]], inputs: Inputs, folder: Path
+    ) -> None:
         self.jets = self.tracks = 0
         """Counts of the stream's jets with a true z, and of their selected tracks."""
         self.jet_moments, self.track_moments = Moments(), Moments()
@@ -94,7 +97,9 @@ class Spill:
 
         rows = np.concatenate([known, known[::_EMPTY_EVERY]])
         offsets = np.pad(offsets, (0, len(rows) - len(known)), mode="edge")
-        x = inputs.features({k: jets[k][rows] for k in ("pt", "eta")}, Lists(offsets, tracks.columns))
+        x = inputs.features(
+            {k: jets[k][rows] for k in ("pt", "eta")}, Lists(offsets, tracks.columns)
+        )
         seeds = np.zeros((3, SEEDS, len(rows)), np.float32) if x.seeds is None else x.seeds
         true_z = jets["true_z"][rows].astype(np.float32)
         block = Block(x.jet_x.T, seeds.transpose(2, 0, 1), true_z, np.diff(offsets), x.track_x.T)
@@ -113,7 +118,7 @@ class Spill:
             offsets = offsets_from(block.counts)
             # Equal batches, since a last one of a few jets would take a wild step.
             edges = np.linspace(0, len(block.counts), 1 + -(-len(block.counts) // size)).astype(int)
-            for start, stop in zip(edges[:-1], edges[1:], strict=True):
+            for start, stop in pairwise(edges):
                 yield Batch(
                     block.jet_x[start:stop],
                     block.track_x[offsets[start] : offsets[stop]],

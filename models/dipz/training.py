@@ -91,7 +91,9 @@ def fit_dipz(
             network = initial_network(architecture, np.random.default_rng(settings.seed))
         else:
             network = units.inverse().fold(start.network)
-        module, losses = _optimise(network, output, units, train, held_out, settings, checkpoint, progress)
+        module, losses = _optimise(
+            network, output, units, train, held_out, settings, checkpoint, progress
+        )
     record = {
         "settings": settings.model_dump(mode="json"),
         "fine_tuned_from": start and start.digest,
@@ -107,7 +109,9 @@ def batch_loss(
     module: DipzModule, output: Output, units: Units, device: torch.device
 ) -> Callable[[Batch], Tensor]:
     """Return the function that takes a batch in mm and GeV to its mean loss."""
-    jet, track, out = (torch.tensor(np.array(x), dtype=torch.float32, device=device) for x in vars(units).values())
+    jet, track, out = (
+        torch.tensor(np.array(x), dtype=torch.float32, device=device) for x in vars(units).values()
+    )
 
     def evaluate(batch: Batch) -> Tensor:
         jet_x, track_x, owner, seeds, true_z = (torch.from_numpy(x).to(device) for x in batch)
@@ -135,13 +139,20 @@ def _optimise(
     # The standardisation is a fingerprint of the jets, and the first weights are one of the model.
     run = storage.digest(
         [settings.model_dump(mode="json", exclude={"device"}), train.jets, held_out.jets],
-        {"jet": np.array(units.jet), "track": np.array(units.track), "first": network.head[0].weight},
+        {
+            "jet": np.array(units.jet),
+            "track": np.array(units.track),
+            "first": network.head[0].weight,
+        },
     )
     if checkpoint and checkpoint.exists():
         state.restore(checkpoint, run)
 
     history = state.losses["validation"]
-    with threads_for(settings.batch_size), progress_bar("Training DIPz", settings.epochs, progress) as advance:
+    with (
+        threads_for(settings.batch_size),
+        progress_bar("Training DIPz", settings.epochs, progress) as advance,
+    ):
         advance(len(history))
         while len(history) < settings.epochs and not _stalled(history, settings.patience):
             rng = np.random.default_rng([settings.seed, len(history)])

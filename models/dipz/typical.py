@@ -1,6 +1,5 @@
 """The typical size of a model's inputs, by which wrong units and wrong references show."""
 
-
 from jetsieve.kernels.compile import Array
 from jetsieve.kernels.jagged import Lists
 from jetsieve.kernels.tracks import baselines
@@ -19,7 +18,11 @@ def scale_columns(jet_pt: Array, tracks: Lists, hardest: Array = None) -> dict[s
     if hardest is None:
         _, hardest = baselines(tracks.offsets, tracks["z"], tracks["pt"], tracks["pt"])
     index = hardest[hardest >= 0]
-    columns = {"jet_pt": jet_pt, "track_pt": tracks["pt"][index], "track_abs_z": abs(tracks["z"][index])}
+    columns = {
+        "jet_pt": jet_pt,
+        "track_pt": tracks["pt"][index],
+        "track_abs_z": abs(tracks["z"][index]),
+    }
     if "z_error" in tracks.columns:
         columns["track_z_error"] = tracks["z_error"][index]
     return columns

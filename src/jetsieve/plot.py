@@ -25,6 +25,8 @@ __all__ = [
 ]
 
 
-def roc(result: Result, names: list[str] | None = None, *, ax: Axes | None = None, **options: Any) -> Axes:
+def roc(
+    result: Result, names: list[str] | None = None, *, ax: Axes | None = None, **options: Any
+) -> Axes:
     """Background rejection against signal efficiency, for the discriminants or taggers named."""
     return pileup_events.roc(result, names, ax=ax, **options)

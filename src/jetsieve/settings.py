@@ -62,14 +62,18 @@ def read_mapping(path: str | Path) -> dict[str, Any]:
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{path} is not valid YAML or JSON in UTF-8: {error}") from None
     if not isinstance(content, dict):
-        raise InputError(f"{path} must hold 'name: value' entries, one for each setting or dataset.")
+        raise InputError(
+            f"{path} must hold 'name: value' entries, one for each setting or dataset."
+        )
     return {str(key): value for key, value in content.items()}
 
 
 def share_out(values: Mapping[str, Any], *kinds: type[Settings]) -> list[dict[str, Any]]:
     """Give each value to the first kind of settings that has a field of its name."""
     left = dict(values)
-    shares = [{name: left.pop(name) for name in kind.model_fields if name in left} for kind in kinds]
+    shares = [
+        {name: left.pop(name) for name in kind.model_fields if name in left} for kind in kinds
+    ]
     if left:
         known = sorted(name for kind in kinds for name in kind.model_fields)
         close = difflib.get_close_matches(min(left), known, 1)

@@ -18,20 +18,39 @@ def test_a_run_writes_its_folder_and_plot_redraws_it(tmp_path):
     efficiencies = [p["efficiency"] for p in summary["discriminants"]["mlpl_4_6"]["working_points"]]
     assert efficiencies == [0.8, 0.9, 0.95, 0.97, 0.98, 0.99]
     table = pq.read_table(out / "columns")
-    assert {"event", "file", "entry", "jet_pt", "jet_z", "jet_sigma", "mlpl_4_6", "mlpl_3_all", "llr_4_all"} <= set(table.column_names)
+    assert {
+        "event",
+        "file",
+        "entry",
+        "jet_pt",
+        "jet_z",
+        "jet_sigma",
+        "mlpl_4_6",
+        "mlpl_3_all",
+        "llr_4_all",
+    } <= set(table.column_names)
     assert len(table) == 1500
     expected = js.run(js.PileupProcessor(mlpl=[(4, 6), (3, None)]), TTBAR, progress=False)
     assert_same_histograms(js.load_result(out), expected)
 
     assert cli("plot", out, "--label", "My $cut$ <b>", "--formats", "svg").exit_code == 0
     assert "My $cut$" in (out / "figures/roc.svg").read_text()
-    assert (out / "report.html").read_text().count("data:image/png") == len(list(out.glob("figures/*.png"))) >= 13
+    assert (
+        (out / "report.html").read_text().count("data:image/png")
+        == len(list(out.glob("figures/*.png")))
+        >= 13
+    )
 
 
 def test_settings_come_from_a_file_and_options_win(tmp_path):
     config = tmp_path / "settings.yaml"
     config.write_text('\ufeffMin-PT: "30"\r\nmlpl: 2,all\r\nmax_eta: 1\r\nfigures: "no"\r\n')
-    assert cli("run", "pileup", TTBAR, "--config", config, "--max-eta", 2, "-o", tmp_path / "out").exit_code == 0
+    assert (
+        cli(
+            "run", "pileup", TTBAR, "--config", config, "--max-eta", 2, "-o", tmp_path / "out"
+        ).exit_code
+        == 0
+    )
     settings = js.load_result(tmp_path / "out").settings
     assert (settings["min_pt"], settings["max_eta"], settings["mlpl"]) == (30, 2, [[2, None]])
     config.write_text("minpt: 30")

@@ -22,9 +22,13 @@ widths = st.lists(st.integers(1, 70), min_size=1, max_size=4)
 def test_any_network_agrees_with_pytorch(track, jet, head, counts):
     rng = np.random.default_rng(len(counts))
     network, offsets = random_network(rng, track, jet, head), offsets_from(np.array(counts, int))
-    jet_x, track_x = (rng.normal(size=s).astype("f4") for s in ((jet[0], len(counts)), (track[0], offsets[-1])))
+    jet_x, track_x = (
+        rng.normal(size=s).astype("f4") for s in ((jet[0], len(counts)), (track[0], offsets[-1]))
+    )
     with torch.no_grad():
-        tensors = map(torch.tensor, (jet_x.T.astype(float), track_x.T.astype(float), parents(offsets)))
+        tensors = map(
+            torch.tensor, (jet_x.T.astype(float), track_x.T.astype(float), parents(offsets))
+        )
         expected = DipzModule(network).double()(*tensors).numpy().T
     tolerance = 2e-5 * (1 + np.abs(expected).max(initial=0))
     np.testing.assert_allclose(network(jet_x, track_x, offsets), expected, atol=tolerance)

@@ -19,7 +19,11 @@ def group_value(z, sigma):
 
 def brute_force(z, sigma, n, m):
     groups = np.array(list(itertools.combinations(range(len(z))[:m], n)))
-    return group_value(np.array(z)[groups], np.array(sigma)[groups])[0].max() if len(groups) else -np.inf
+    return (
+        group_value(np.array(z)[groups], np.array(sigma)[groups])[0].max()
+        if len(groups)
+        else -np.inf
+    )
 
 
 # Few distinct values give ties; small offsets give jets that nearly agree.
@@ -98,7 +102,8 @@ def test_sliced_and_empty_arrays():
 
 
 @pytest.mark.parametrize(
-    ("z", "sigma"), [(0, 0), (0, -1), (0, np.inf), (0, np.nan), (np.nan, 1), (-np.inf, 1), (None, 1)]
+    ("z", "sigma"),
+    [(0, 0), (0, -1), (0, np.inf), (0, np.nan), (np.nan, 1), (-np.inf, 1), (None, 1)],
 )
 @pytest.mark.parametrize("function", [js.mlpl, js.llr])
 def test_a_bad_jet_is_refused_by_its_event(function, z, sigma):

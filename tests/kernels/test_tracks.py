@@ -7,7 +7,9 @@ from jetsieve.kernels.binning import bin_index, most_equal
 from jetsieve.kernels.cone import nearest_jet
 from jetsieve.kernels.tracks import NO_SEED_ERROR, baselines, find_seeds, keep_highest
 
-tracks = st.lists(st.tuples(st.integers(-5, 5), st.integers(1, 4), st.integers(1, 9)), min_size=1, max_size=12)
+tracks = st.lists(
+    st.tuples(st.integers(-5, 5), st.integers(1, 4), st.integers(1, 9)), min_size=1, max_size=12
+)
 
 
 @given(tracks)
@@ -15,7 +17,9 @@ def test_baselines_agree_with_numpy(rows):
     z, error, pt = np.array(rows, "f4").T.copy()
     estimates, hardest = baselines(np.array([0, 0, len(z)]), z, error, pt)
     median = float(np.quantile(z, 0.5, weights=pt.astype(float), method="inverted_cdf"))
-    assert estimates[:, 1] == pytest.approx([z[pt.argmax()], np.average(z, weights=error**-2), median], abs=1e-5)
+    assert estimates[:, 1] == pytest.approx(
+        [z[pt.argmax()], np.average(z, weights=error**-2), median], abs=1e-5
+    )
     assert estimates[:, 0].tolist() == [0, 0, 0]
     assert hardest.tolist() == [-1, pt.argmax()]
 
@@ -47,7 +51,9 @@ def test_tracks_go_to_the_nearest_jet_across_the_seam_in_phi():
 )
 def test_bins_agree_with_numpy(edges, values):
     edges, values = np.sort(np.array(edges, float)), np.array(values, float)
-    assert bin_index(edges, values).tolist() == np.searchsorted(edges, values, side="right").tolist()
+    assert (
+        bin_index(edges, values).tolist() == np.searchsorted(edges, values, side="right").tolist()
+    )
 
 
 def test_unknown_vertices_are_never_the_same_one():

@@ -30,12 +30,16 @@ def test_the_shipped_models_are_what_they_claim():
 def test_paper_agrees_with_pytorch_on_features_made_by_hand(events):
     model, jets = js.load_model("paper"), ak.flatten(events.jets)
     # A neighbour's tracks are added, so that some jets have more than the 40 that are kept.
-    jets = ak.with_field(jets[1:], ak.concatenate([jets.tracks[1:], jets.tracks[:-1]], axis=1), "tracks")
+    jets = ak.with_field(
+        jets[1:], ak.concatenate([jets.tracks[1:], jets.tracks[:-1]], axis=1), "tracks"
+    )
     tracks = jets.tracks[(jets.tracks.pt > 1) & (abs(jets.tracks.z) < 250)]
     tracks = tracks[ak.argsort(-abs(tracks.d0))][:, :40]
     assert ak.max(ak.num(jets.tracks)) > 40
     t = ak.flatten(tracks)
-    track_x = np.stack([t.z, np.log(t.pt), t.d0, t.deta, t.dphi, t.chi2, t.ndof, t.q_over_p], axis=1)
+    track_x = np.stack(
+        [t.z, np.log(t.pt), t.d0, t.deta, t.dphi, t.chi2, t.ndof, t.q_over_p], axis=1
+    )
     owner = np.repeat(np.arange(len(jets)), ak.num(tracks).to_numpy())
     arrays = np.stack([jets.eta, np.log(jets.pt)], axis=1), track_x
     tensors = [torch.tensor(np.asarray(x), dtype=torch.float64) for x in arrays]
@@ -49,14 +53,20 @@ def test_default_agrees_with_pytorch(events):
     model = js.load_model()
     jets, tracks = flatten_jets(events.jets, model.inputs.track_fields)
     x = model.inputs.features(jets.columns, model.inputs.select(tracks)[0])
-    expected = DipzModule(model.network)(*map(torch.tensor, (x.jet_x.T, x.track_x.T, parents(x.offsets))))
-    np.testing.assert_allclose(model.network(*x[:3]), expected.detach().numpy().T, atol=2e-4, rtol=1e-4)
+    expected = DipzModule(model.network)(
+        *map(torch.tensor, (x.jet_x.T, x.track_x.T, parents(x.offsets)))
+    )
+    np.testing.assert_allclose(
+        model.network(*x[:3]), expected.detach().numpy().T, atol=2e-4, rtol=1e-4
+    )
 
 
 @both
 def test_the_order_of_tracks_does_not_matter(events, name):
     jets, model = events.jets, js.load_model(name)
-    shuffled = ak.with_field(jets, jets.tracks[ak.argsort(np.sin(1e3 * jets.tracks.dphi))], "tracks")
+    shuffled = ak.with_field(
+        jets, jets.tracks[ak.argsort(np.sin(1e3 * jets.tracks.dphi))], "tracks"
+    )
     first, second = model.predict(jets), model.predict(shuffled)
     np.testing.assert_allclose(flat(first.z), flat(second.z), atol=2e-3)
     np.testing.assert_allclose(flat(first.sigma), flat(second.sigma), rtol=2e-3)
@@ -65,7 +75,9 @@ def test_the_order_of_tracks_does_not_matter(events, name):
 @both
 def test_a_jet_does_not_depend_on_its_batch(events, name):
     model = js.load_model(name)
-    assert model.predict(events.jets[37:99]).z.tolist() == model.predict(events.jets).z[37:99].tolist()
+    assert (
+        model.predict(events.jets[37:99]).z.tolist() == model.predict(events.jets).z[37:99].tolist()
+    )
     assert len(model.predict(events.jets[:0]).z) == 0
 
 
@@ -73,7 +85,12 @@ def test_a_jet_does_not_depend_on_its_batch(events, name):
 def test_a_jet_without_tracks_is_as_vague_as_the_beam_spot(events, name):
     bare = ak.with_field(events.jets, events.jets.tracks[:, :, :0], "tracks")
     prediction = js.load_model(name).predict(bare)
-    assert 25 < np.quantile(flat(prediction.sigma), 0.01) < np.quantile(flat(prediction.sigma), 0.99) < 60
+    assert (
+        25
+        < np.quantile(flat(prediction.sigma), 0.01)
+        < np.quantile(flat(prediction.sigma), 0.99)
+        < 60
+    )
     assert np.quantile(abs(flat(prediction.z)), 0.99) < 20
 
 
@@ -83,12 +100,17 @@ def test_tracks_that_are_not_finite_are_left_out_aloud(events):
     spoilt = ak.with_field(jets, ak.where(first, np.nan, jets.tracks.z), ("tracks", "z"))
     with pytest.warns(UserWarning, match=f"{ak.sum(first)} tracks"):
         found = model.predict(spoilt)
-    assert found.z.tolist() == model.predict(ak.with_field(jets, jets.tracks[:, :, 1:], "tracks")).z.tolist()
+    assert (
+        found.z.tolist()
+        == model.predict(ak.with_field(jets, jets.tracks[:, :, 1:], "tracks")).z.tolist()
+    )
 
 
 def test_missing_inputs_are_named(events):
     with pytest.raises(js.InputError, match="no d0, chi2, ndof, q_over_p"):
-        js.load_model("paper").predict(ak.with_field(events.jets, events.jets.tracks[["z", "pt", "deta", "dphi"]], "tracks"))
+        js.load_model("paper").predict(
+            ak.with_field(events.jets, events.jets.tracks[["z", "pt", "deta", "dphi"]], "tracks")
+        )
 
 
 def test_a_saved_model_is_the_same_model(tmp_path):

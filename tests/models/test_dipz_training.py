@@ -22,7 +22,9 @@ def test_the_stored_model_has_the_loss_that_training_reports(tmp_path):
     bare = ak.with_field(jets, jets.tracks[:, :0], "tracks")[::200]
     jets = ak.concatenate([jets, bare])[None]
     prediction = model.predict(jets)
-    loss = -stats.norm.logpdf(*(x[0].to_numpy() for x in (jets.true_z, prediction.z, prediction.sigma))).mean()
+    loss = -stats.norm.logpdf(
+        *(x[0].to_numpy() for x in (jets.true_z, prediction.z, prediction.sigma))
+    ).mean()
     losses = model.training["losses"]["validation"]
     assert loss == pytest.approx(min(losses), abs=1e-3)
     assert loss < stats.norm(0, 38).entropy() - 0.2
@@ -31,7 +33,16 @@ def test_the_stored_model_has_the_loss_that_training_reports(tmp_path):
 
 def test_the_command_takes_layers_and_inputs_and_draws_its_losses(tmp_path, events):
     path = tmp_path / "small.safetensors"
-    options = "--track-layers", "8,8", "--head-layers", 8, "--track-inputs", "seed0_pull,log_pt", "--epochs", 2
+    options = (
+        "--track-layers",
+        "8,8",
+        "--head-layers",
+        8,
+        "--track-inputs",
+        "seed0_pull,log_pt",
+        "--epochs",
+        2,
+    )
     assert cli("train", "dipz", TTBAR, *options, "-o", path).exit_code == 0
     model = js.load_model(path)
     assert [layer.weight.shape for layer in model.network.track] == [(8, 2), (8, 8)]
@@ -65,7 +76,9 @@ def test_training_stops_early_and_keeps_its_best_epoch(tmp_path):
 
 def test_fine_tuning_starts_from_the_model(events):
     tuned = train(TTBAR, start="paper", epochs=1, learning_rate=1e-9)
-    before, after = (ak.flatten(m.predict(events.jets).z).to_numpy() for m in (js.load_model("paper"), tuned))
+    before, after = (
+        ak.flatten(m.predict(events.jets).z).to_numpy() for m in (js.load_model("paper"), tuned)
+    )
     np.testing.assert_allclose(after, before, atol=0.02)
     assert tuned.training["fine_tuned_from"] == js.load_model("paper").digest
 
@@ -78,7 +91,9 @@ def test_memory_holds_only_some_blocks_and_every_jet_comes_once(tmp_path, events
     inputs, jets = js.load_model().inputs, Lists.of(events.jets, ("pt", "eta", "true_z"), "jets")
     tracks = Lists.of(ak.flatten(events.jets.tracks), inputs.track_fields, "tracks")
     sample, loads = training.Spill([(jets.columns, tracks)], inputs, tmp_path / "spill"), []
-    monkeypatch.setattr(spill, "_load", lambda path, load=spill._load: loads.append(path) or load(path))
+    monkeypatch.setattr(
+        spill, "_load", lambda path, load=spill._load: loads.append(path) or load(path)
+    )
     batches = sample.batches(100, 1500, np.random.default_rng(0))
     seen = [next(batches)]
     assert len(loads) <= 3

@@ -16,7 +16,9 @@ stock = pytest.mark.filterwarnings("ignore:Missing cross-reference", "ignore:Fou
 
 def stock_run(processor, path, schema, chunk_size, **options):
     executor = coffea.IterativeExecutor(status=False)
-    runner = coffea.Runner(executor, schema=schema, chunksize=chunk_size, metadata_cache={}, **options)
+    runner = coffea.Runner(
+        executor, schema=schema, chunksize=chunk_size, metadata_cache={}, **options
+    )
     return runner({"sample": [str(path)]}, processor, treename="Events")
 
 
@@ -35,13 +37,19 @@ def test_histograms_are_those_of_the_public_functions_with_weights(tmp_path):
         "llr_4_all": js.llr(prediction),
     }
     for kind, mask in kinds.items():
-        assert result.histograms["events"]["weighted", "nominal", kind].value == pytest.approx(weight[mask].sum(dtype=float))
+        assert result.histograms["events"]["weighted", "nominal", kind].value == pytest.approx(
+            weight[mask].sum(dtype=float)
+        )
         for name, score in scores.items():
             found = result.histograms[name]["weighted", "nominal", kind, :]
             scored = mask & (score > -np.inf)
             expected = found.copy().reset().fill(score[scored], weight=weight[scored])
-            np.testing.assert_allclose(found.values(flow=True), expected.values(flow=True), atol=1e-9)
-            np.testing.assert_allclose(found.variances(flow=True), expected.variances(flow=True), atol=1e-9)
+            np.testing.assert_allclose(
+                found.values(flow=True), expected.values(flow=True), atol=1e-9
+            )
+            np.testing.assert_allclose(
+                found.variances(flow=True), expected.variances(flow=True), atol=1e-9
+            )
     pull = ak.flatten((prediction.z - jets.true_z) / prediction.sigma).to_numpy()
     found = result.histograms["pull"]["weighted", :]
     expected = found.copy().reset().fill(pull, weight=np.repeat(weight, ak.num(jets).to_numpy()))
@@ -56,7 +64,11 @@ def test_histograms_are_those_of_the_public_functions_with_weights(tmp_path):
 
 @pytest.mark.parametrize("chunk_size", [53, 499, 1499])
 def test_any_chunk_size_gives_the_same(result, chunk_size):
-    found = run(js.PileupProcessor(save_columns=True, device="cpu"), {"ttbar": [TTBAR]}, chunk_size=chunk_size)
+    found = run(
+        js.PileupProcessor(save_columns=True, device="cpu"),
+        {"ttbar": [TTBAR]},
+        chunk_size=chunk_size,
+    )
     assert_same_histograms(found, result)
     assert found.counts == result.counts
     assert found.columns.to_pydict() == result.columns.to_pydict()
@@ -68,23 +80,34 @@ def test_a_stock_coffea_runner_gives_the_same(result, schema):
     found = stock_run(js.PileupProcessor(save_columns=True, device="cpu"), TTBAR, schema, 400)
     assert_same_histograms(found["histograms"], result)
     assert found["counts"]["sample"] == result.counts["ttbar"]
-    assert sorted(x for table in found["columns"] for x in table["entry"].to_pylist()) == list(range(1500))
+    assert sorted(x for table in found["columns"] for x in table["entry"].to_pylist()) == list(
+        range(1500)
+    )
 
 
 @stock
 def test_a_stock_coffea_runner_on_parquet(tmp_path):
     arrays = branches()
-    counters = {f"n{name}": ak.values_astype(ak.num(arrays[f"{name}_pt"]), "i4") for name in ("Jet", "Track")}
+    counters = {
+        f"n{name}": ak.values_astype(ak.num(arrays[f"{name}_pt"]), "i4")
+        for name in ("Jet", "Track")
+    }
     ak.to_parquet(ak.Array(arrays | counters), tmp_path / "a.parquet", extensionarray=False)
-    found = stock_run(js.PileupProcessor(), tmp_path / "a.parquet", NanoAODSchema, 100, format="parquet")
-    assert_same_histograms(found["histograms"], run(js.PileupProcessor(), write_tree(tmp_path / "a.root", arrays)))
+    found = stock_run(
+        js.PileupProcessor(), tmp_path / "a.parquet", NanoAODSchema, 100, format="parquet"
+    )
+    assert_same_histograms(
+        found["histograms"], run(js.PileupProcessor(), write_tree(tmp_path / "a.root", arrays))
+    )
 
 
 @stock
 def test_real_cms_events(data):
     path = data / "cms/pfnano.root"
     result = run(js.PileupProcessor(save_columns=True), path)
-    assert_same_histograms(stock_run(js.PileupProcessor(), path, PFNanoAODSchema, 10)["histograms"], result)
+    assert_same_histograms(
+        stock_run(js.PileupProcessor(), path, PFNanoAODSchema, 10)["histograms"], result
+    )
     columns = ak.from_arrow(result.columns)
     assert np.nanmedian(ak.flatten(abs(columns.jet_z - columns.jet_true_z)).to_numpy()) < 0.15
 
@@ -101,7 +124,10 @@ def test_data_without_truth_gets_scores_and_pass_fractions(tmp_path, result):
 
 
 def test_datasets_can_stand_in_for_truth(tmp_path):
-    files = {name: [write_tree(tmp_path / f"{name}.root", branches(k, k + 200))] for name, k in (("hh", 0), ("qcd", 200))}
+    files = {
+        name: [write_tree(tmp_path / f"{name}.root", branches(k, k + 200))]
+        for name, k in (("hh", 0), ("qcd", 200))
+    }
     counts = run(js.PileupProcessor(signal=["hh"]), files).counts
     assert counts["hh"]["events_signal"] == ak.sum(ak.num(js.read(files["hh"][0]).jets) >= 4)
     assert counts["hh"]["events_background"] == counts["qcd"]["events_signal"] == 0
@@ -112,9 +138,14 @@ def test_datasets_can_stand_in_for_truth(tmp_path):
 def test_empty_files_chunks_and_jets_are_ordinary(tmp_path):
     arrays = branches(0, 40)
     bare = arrays | {k: x[:, :0] for k, x in arrays.items() if x.ndim == 2}
-    trackless = {k: x[:1] for k, x in arrays.items()} | {k: x[:1] for k, x in bare.items() if k.startswith("Track")}
+    trackless = {k: x[:1] for k, x in arrays.items()} | {
+        k: x[:1] for k, x in bare.items() if k.startswith("Track")
+    }
     trackless["Jet_nTracks"] = trackless["Jet_nTracks"] * 0
-    files = [write_tree(tmp_path / f"{k}.root", x) for k, x in enumerate((branches(0, 0), bare, trackless))]
+    files = [
+        write_tree(tmp_path / f"{k}.root", x)
+        for k, x in enumerate((branches(0, 0), bare, trackless))
+    ]
     result = run(js.PileupProcessor(save_columns=True), {"odd": files}, output=tmp_path / "out")
     assert result.complete
     assert result.counts["odd"]["sum_weights"] == result.events_read == 41
@@ -123,10 +154,15 @@ def test_empty_files_chunks_and_jets_are_ordinary(tmp_path):
 
 def test_what_is_not_finite_is_left_out_and_counted(tmp_path):
     arrays = branches()
-    first_track, last_jet = ak.local_index(arrays["Track_z0"]) == 0, ak.local_index(arrays["Jet_pt"]) == 5
+    first_track, last_jet = (
+        ak.local_index(arrays["Track_z0"]) == 0,
+        ak.local_index(arrays["Jet_pt"]) == 5,
+    )
     arrays["Track_z0"] = ak.where(first_track, np.float32(np.inf), arrays["Track_z0"])
     arrays["Jet_pt"] = ak.where(last_jet, np.float32(np.nan), arrays["Jet_pt"])
-    result = run(js.PileupProcessor(min_pt=0, max_eta=5), {"x": [write_tree(tmp_path / "x.root", arrays)]})
+    result = run(
+        js.PileupProcessor(min_pt=0, max_eta=5), {"x": [write_tree(tmp_path / "x.root", arrays)]}
+    )
     assert result.counts["x"]["tracks_not_finite"] == ak.sum(first_track) == 300
     assert result.counts["x"]["jets_not_finite"] == ak.sum(last_jet)
     assert sum("not finite" in note for note in js.summarise(result)["notes"]) == 2

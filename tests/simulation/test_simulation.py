@@ -29,18 +29,26 @@ def test_a_sample_resumes_and_depends_on_its_seed_alone(tmp_path):
     # Without a seed, two samples never share an event.
     (other,) = js.simulate("hh4b", tmp_path / "b.root", workers=1, **settings)
     assert len(contents(other)) == 25
-    assert not set(ak.flatten(whole.Jet_pt).tolist()) & set(ak.flatten(contents(other).Jet_pt).tolist())
+    assert not set(ak.flatten(whole.Jet_pt).tolist()) & set(
+        ak.flatten(contents(other).Jet_pt).tolist()
+    )
     assert len(set(ak.flatten(whole.Jet_pt).tolist())) == ak.sum(whole.nJet)
     assert {p.name for p in tmp_path.iterdir()} == {"a", "b.root"}
 
 
 def test_the_command_lays_pileup_over_dijets(tmp_path):
     path = tmp_path / "dijet.root"
-    assert cli("simulate", "dijet", "--events", 30, "--pileup", 40, "--seed", 5, "-o", path).exit_code == 0
+    assert (
+        cli("simulate", "dijet", "--events", 30, "--pileup", 40, "--seed", 5, "-o", path).exit_code
+        == 0
+    )
     events = js.read(path)
     assert ak.mean(events.pileup) == pytest.approx(40, abs=4)
     assert ak.max(ak.num(ak.run_lengths(ak.sort(events.jets.true_z)))) > 1
-    assert "less than or equal to 200" in cli("simulate", "dijet", "--events", 1, "--pileup", 201, "-o", tmp_path / "x").stderr
+    assert (
+        "less than or equal to 200"
+        in cli("simulate", "dijet", "--events", 1, "--pileup", 201, "-o", tmp_path / "x").stderr
+    )
 
 
 def test_no_collision_is_used_twice_in_an_event_even_at_200(monkeypatch):
@@ -53,7 +61,13 @@ def test_no_collision_is_used_twice_in_an_event_even_at_200(monkeypatch):
     collisions = np.split(crossings.particles.pt, crossings.vertex_offsets[1:-1])
     assert [event[0] for event in collisions] == hard.pt.tolist()
     assert all(len(set(event)) == len(event) for event in collisions)
-    assert stats.kstest(crossings.particles.phi[crossings.particles.pt > 0], stats.uniform(-np.pi, 2 * np.pi).cdf).pvalue > 0.01
+    assert (
+        stats.kstest(
+            crossings.particles.phi[crossings.particles.pt > 0],
+            stats.uniform(-np.pi, 2 * np.pi).cdf,
+        ).pvalue
+        > 0.01
+    )
 
 
 def test_b_hadrons_give_displaced_tracks():
@@ -74,5 +88,9 @@ def test_the_shipped_sample_has_the_documented_detector():
     assert 0.1 < ak.mean(jets.trueVertex[jets.pt > 20] > 0) < 0.35
     pull = ((tracks.z0 - np.repeat(jets.trueZ, jets.nTracks)) / tracks.z0Err).to_numpy()
     prompt = (abs(tracks.d0) < 0.05).to_numpy()
-    assert stats.median_abs_deviation(pull[prompt & (abs(pull) < 5)], scale="normal") == pytest.approx(1, abs=0.1)
-    assert ak.max(np.hypot(js.read(TTBAR).jets.tracks.deta, js.read(TTBAR).jets.tracks.dphi)) < 0.4001
+    assert stats.median_abs_deviation(
+        pull[prompt & (abs(pull) < 5)], scale="normal"
+    ) == pytest.approx(1, abs=0.1)
+    assert (
+        ak.max(np.hypot(js.read(TTBAR).jets.tracks.deta, js.read(TTBAR).jets.tracks.dphi)) < 0.4001
+    )

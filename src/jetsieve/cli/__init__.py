@@ -50,7 +50,10 @@ class _LateGroup(click.Group):
             sys.exit(130)
 
 
-@click.group(cls=_LateGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    cls=_LateGroup,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(package_name="jetsieve")
 def main() -> None:
     """Pile-up rejection and mass-decorrelated jet tagging, from event files to figures."""

@@ -10,7 +10,14 @@ from jetsieve.running import run
 
 
 @click.command()
-@click.option("-o", "--output", default="demo", type=click.Path(path_type=Path), show_default=True, help="The folder for the results.")
+@click.option(
+    "-o",
+    "--output",
+    default="demo",
+    type=click.Path(path_type=Path),
+    show_default=True,
+    help="The folder for the results.",
+)
 def demo(output: Path) -> None:
     """Run on small shipped samples from jetsieve's own simulation."""
     sample = {"ttbar": [SHIPPED / "ttbar.root"]}

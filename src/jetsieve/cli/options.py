@@ -24,7 +24,9 @@ inputs = click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 
 
 def output(words: str) -> Decorator:
-    return click.option("-o", "--output", required=True, type=click.Path(path_type=Path), help=words)
+    return click.option(
+        "-o", "--output", required=True, type=click.Path(path_type=Path), help=words
+    )
 
 
 def command_line() -> str:
@@ -32,8 +34,16 @@ def command_line() -> str:
 
 
 def settings_options(*kinds: type[Settings], without: Collection[str] = ()) -> Decorator:
-    """Add `--config` and an option for each field. The command gets what was given, as `settings`."""
-    fields = {name: field for kind in kinds for name, field in kind.model_fields.items() if name not in without}
+    """Add `--config` and an option for each field.
+
+    The command gets what was given, as `settings`.
+    """
+    fields = {
+        name: field
+        for kind in kinds
+        for name, field in kind.model_fields.items()
+        if name not in without
+    }
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
@@ -46,7 +56,9 @@ def settings_options(*kinds: type[Settings], without: Collection[str] = ()) -> D
 
         for option in reversed(list(_options(fields))):
             option(gather)
-        return click.option("--config", metavar="FILE", help="A YAML file of any of these settings.")(gather)
+        return click.option(
+            "--config", metavar="FILE", help="A YAML file of any of these settings."
+        )(gather)
 
     return decorate
 
@@ -56,7 +68,9 @@ def _read_config(path: str, fields: dict[str, FieldInfo]) -> dict[str, Any]:
     for key, value in read_mapping(path).items():
         name = re.sub(r"[- ]", "_", key.strip().lower())
         if name not in fields or name in settings:
-            problem = "twice" if name in settings else f"but the settings are {', '.join(sorted(fields))}"
+            problem = (
+                "twice" if name in settings else f"but the settings are {', '.join(sorted(fields))}"
+            )
             raise InputError(f"{path} sets '{key}', {problem}.")
         listed = typing.get_origin(_bare(fields[name].annotation)) is tuple
         single = listed and isinstance(value, str | int | float)
@@ -85,13 +99,18 @@ def _options(fields: dict[str, FieldInfo]) -> Iterator[Decorator]:
             words += f" [default: {_show(field.default)}]"
         names = {int: "N", float: "X"}
         metavar = "|".join(typing.get_args(kind)) if origin is Literal else names.get(kind, "TEXT")
-        yield click.option(flag, name, multiple=origin in (tuple, dict), metavar=metavar, help=words)
+        yield click.option(
+            flag, name, multiple=origin in (tuple, dict), metavar=metavar, help=words
+        )
 
 
 def _show(default: Any) -> str:
     if not isinstance(default, tuple):
         return str(default)
-    return " ".join(",".join(str(x or "all") for x in item) if isinstance(item, tuple) else str(item) for item in default)
+    return " ".join(
+        ",".join(str(x or "all") for x in item) if isinstance(item, tuple) else str(item)
+        for item in default
+    )
 
 
 def _parse(name: str, value: Any, field: FieldInfo) -> Any:

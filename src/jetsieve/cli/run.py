@@ -13,7 +13,11 @@ from jetsieve.kernels.threads import available_cores
 from jetsieve.processors.pileup import PileupProcessor, PileupSettings
 
 JOBS = {
-    "pileup": (PileupProcessor, PileupSettings, "Give each jet its z with DIPz, and each event its MLPL and likelihood ratio."),
+    "pileup": (
+        PileupProcessor,
+        PileupSettings,
+        "Give each jet its z with DIPz, and each event its MLPL and likelihood ratio.",
+    ),
 }
 _WORTH_A_CLUSTER = 2e9
 """Bytes of input that repay the seconds that a local Dask cluster takes to start."""
@@ -32,7 +36,10 @@ def make_processor(job: str, settings: dict[str, Any]) -> Any:
 
 def _is_large(inputs: tuple[str, ...]) -> bool:
     paths = [Path(file.path) for dataset in resolve(inputs).values() for file in dataset.files]
-    return sum(path.stat().st_size if path.is_file() else _WORTH_A_CLUSTER / 4 for path in paths) > _WORTH_A_CLUSTER
+    return (
+        sum(path.stat().st_size if path.is_file() else _WORTH_A_CLUSTER / 4 for path in paths)
+        > _WORTH_A_CLUSTER
+    )
 
 
 def _add_command(job: str) -> None:

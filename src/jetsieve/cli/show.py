@@ -17,11 +17,21 @@ def show_result(folder: Path) -> None:
     console = Console() if Console().is_terminal else Console(width=160)
     for title, header, rows in tables(summary):
         if title != "Cut flow":
-            columns = (Column(Text(name), justify="right" if k else "left", overflow="fold") for k, name in enumerate(header))
+            columns = (
+                Column(Text(name), justify="right" if k else "left", overflow="fold")
+                for k, name in enumerate(header)
+            )
             table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
             for row in rows:
-                table.add_row(*(Text(cell.partition("\n")[0] if console.width < 150 else cell) for cell in row))
+                table.add_row(
+                    *(
+                        Text(cell.partition("\n")[0] if console.width < 150 else cell)
+                        for cell in row
+                    )
+                )
             console.print(Text(title, style="bold"), table)
     for note in summary["notes"]:
         console.print(Text(note, style="yellow"), soft_wrap=True)
-    console.print(Text(f"{summary['events_read']:,} events. See {folder / 'report.html'}"), soft_wrap=True)
+    console.print(
+        Text(f"{summary['events_read']:,} events. See {folder / 'report.html'}"), soft_wrap=True
+    )

@@ -11,9 +11,13 @@ from jetsieve.simulation import production
 @click.command()
 @click.argument("process", type=click.Choice(typing.get_args(production.Process)))
 @options.output("A folder for the shards, or one file ending in .root.")
-@click.option("--workers", type=click.IntRange(1), metavar="N", help="Processes. [default: all cores]")
+@click.option(
+    "--workers", type=click.IntRange(1), metavar="N", help="Processes. [default: all cores]"
+)
 @options.settings_options(production.Sample, without=["process"])
-def simulate(process: production.Process, output: Path, workers: int | None, settings: dict[str, Any]) -> None:
+def simulate(
+    process: production.Process, output: Path, workers: int | None, settings: dict[str, Any]
+) -> None:
     """Make a sample with Pythia 8, FastJet and a parametric detector.
 
     The same command again finishes an interrupted sample. The detector is set under 'detector' in

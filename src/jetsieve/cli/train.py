@@ -15,10 +15,23 @@ def train() -> None:
 @train.command()
 @options.inputs
 @options.output("The model file. Its loss curves are drawn beside it.")
-@click.option("--from", "start", metavar="MODEL", help="Fine-tune this model: default, paper or a file.")
+@click.option(
+    "--from", "start", metavar="MODEL", help="Fine-tune this model: default, paper or a file."
+)
 @click.option("--overwrite", is_flag=True, help="Replace the model file.")
 @options.settings_options(DipzStudy)
-def dipz(inputs: tuple[str, ...], output: Path, start: str | None, overwrite: bool, settings: dict[str, Any]) -> None:
+def dipz(
+    inputs: tuple[str, ...],
+    output: Path,
+    start: str | None,
+    overwrite: bool,
+    settings: dict[str, Any],
+) -> None:
     """Train DIPz on simulated jets. The same command again carries on after an interruption."""
-    model = train_dipz(inputs, output, start=start, overwrite=overwrite, command=options.command_line(), **settings)
-    click.echo(f"{model}\nLowest validation loss: {min(model.training['losses']['validation']):.4f}\nWrote {output}")
+    model = train_dipz(
+        inputs, output, start=start, overwrite=overwrite, command=options.command_line(), **settings
+    )
+    click.echo(
+        f"{model}\nLowest validation loss: "
+        f"{min(model.training['losses']['validation']):.4f}\nWrote {output}"
+    )
