@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from jetsieve.analysis import pileup
+from jetsieve.analysis import decorrelation, pileup
 from jetsieve.analysis.tables import Table, number
 from jetsieve.execution.result import Result
 
-_STUDIES: dict[str, ModuleType] = {"pileup": pileup}
-_INTERNAL_COUNTS = ("jets_above_1_gev", "events_with_jets")
+_STUDIES: dict[str, ModuleType] = {"pileup": pileup, "decorrelation": decorrelation}
+_INTERNAL_COUNTS = ("jets_above_1_gev", "events_with_jets", "jets_in_other_units")
 
 
 def summarise(result: Result) -> dict[str, Any]:

@@ -60,6 +60,12 @@ def refuse_strangers(path: Path) -> None:
         )
 
 
+def refuse_existing(path: Path) -> None:
+    refuse_strangers(path)
+    if (path / RESULT).exists() or (path / PARTIAL).exists():
+        raise InputError(f"{path} holds a result already. Use another folder, or --overwrite.")
+
+
 def store_merged(
     parts: Sequence[Path], path: Path, overwrite: bool, command: str | None = None
 ) -> Result:
@@ -70,9 +76,7 @@ def store_merged(
     ):
         raise InputError(f"{path} is one of the results to add. Write the sum to another folder.")
     if not overwrite:
-        refuse_strangers(path)
-        if (path / RESULT).exists() or (path / PARTIAL).exists():
-            raise InputError(f"{path} holds a result already. Use another folder, or --overwrite.")
+        refuse_existing(path)
     total = merge(map(load_result, parts))
     total.command, total.folder = command, path
     total.scales  # noqa: B018

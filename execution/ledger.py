@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from jetsieve.errors import InputError
 
@@ -72,7 +73,7 @@ class Ledger:
         whole = all(not file.error and file.done == file.entries for file in self.files)
         return whole and not any(self.left_out.values())
 
-    def failures(self) -> list[dict[str, object]]:
+    def failures(self) -> list[dict[str, Any]]:
         """What could not be read. `entries` is None for a file that would not open."""
         return [
             {"dataset": file.dataset, "file": file.path, "entries": entries, "reason": reason}

@@ -99,10 +99,12 @@ def chunks_left(ledger: Ledger, chunk_size: int) -> int:
     )
 
 
-def tasks_left(ledger: Ledger, chunk_size: int, threads: int) -> Iterator[Task]:
+def tasks_left(
+    ledger: Ledger, chunk_size: int, threads: int, most: int = _TASK_ENTRIES
+) -> Iterator[Task]:
     """Tasks as long as may be, while every thread still gets several."""
     share = chunks_left(ledger, chunk_size) // (4 * threads)
-    entries = chunk_size * max(min(share, _TASK_CHUNKS, _TASK_ENTRIES // chunk_size), 1)
+    entries = chunk_size * max(min(share, _TASK_CHUNKS, min(most, _TASK_ENTRIES) // chunk_size), 1)
     for number, file in enumerate(ledger.files):
         bare = replace(file, finished=[], failed=[])
         for first, last in list(file.gaps()):

@@ -44,6 +44,7 @@ def execute(
     # Another's cluster may see files that this machine does not.
     if not (settings.skip_bad_files or client or settings.scheduler):
         refuse_missing(ledger)
+    processor.prepare(datasets)
     with ExitStack() as held:
         if output:
             held.enter_context(locked(output))

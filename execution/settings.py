@@ -28,7 +28,10 @@ class RunSettings(PlanSettings):
     executor: Literal["local", "dask", "condor"] = "local"
     """local is this machine, with Dask for more than one worker; condor runs workers as jobs."""
     workers: PositiveInt | None = None
-    """Worker processes or jobs."""
+    """Worker processes or jobs.
+
+    By default 10 jobs, or all cores for a large input on the command line.
+    """
     scheduler: str | None = None
     """The address of a running Dask scheduler."""
     host: str | None = None

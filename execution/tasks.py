@@ -31,6 +31,8 @@ class Task:
     start: int
     stop: int
     chunk_size: int
+    copy: str | None = None
+    """The name under which a batch job was sent the file."""
 
 
 @dataclass
@@ -47,11 +49,17 @@ class _LastOpened(threading.local):
     key: object = None
     source: Source | None = None
 
-    def open(self, file: FileRecord) -> Source:
+    def open(self, file: FileRecord, copy: str | None = None) -> Source:
         if self.source is None or self.key != (file.path, file.tree, file.identity, file.stamp):
             self.close()
-            self.source = open_source(file.path, file.tree)
-            self.key = file.path, file.tree, self.source.identity, _stamp(file.path)
+            self.source = open_source(copy or file.path, file.tree)
+            self.source.path = file.path
+            self.key = (
+                file.path,
+                file.tree,
+                self.source.identity,
+                file.stamp if copy else _stamp(file.path),
+            )
         return self.source
 
     def close(self) -> None:
@@ -111,7 +119,7 @@ def run_task(processor: Processor, task: Task, retries: int) -> Outcome:
     layout_of = functools.cache(lambda source: processor.accept(source, file.dataset))
 
     def add(start: int, stop: int) -> list[pa.Table]:
-        source = last_opened.open(file)
+        source = last_opened.open(file, task.copy)
         if source.identity != file.identity:
             raise InputError(
                 f"{file.path} has changed since the run began. Run again with --overwrite."

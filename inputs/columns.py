@@ -83,7 +83,7 @@ class Collection:
         missing = np.zeros(len(self), bool)
         for branch in map(self.branch, column.branches):
             for sentinel in column.missing:
-                missing |= branch == sentinel
+                missing |= branch <= sentinel if sentinel <= -999 else branch == sentinel
         return missing
 
     def holds(self, condition: Condition) -> Array:

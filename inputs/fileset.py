@@ -49,7 +49,9 @@ class Dataset:
 
 def split_tree(text: str) -> File:
     """Separate `file.root:Tree`, as uproot spells it."""
-    match = re.fullmatch(r"(.+\.root(?:\.\d+)*):([^:]+)", text, re.DOTALL | re.IGNORECASE)
+    match = re.fullmatch(
+        r"(.+\.(?:root|h5|hdf5|hdf)(?:\.\d+)*):([^:]+)", text, re.DOTALL | re.IGNORECASE
+    )
     return File(match[1], match[2]) if match and not os.path.lexists(text) else File(text)
 
 

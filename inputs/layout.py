@@ -13,8 +13,18 @@ from jetsieve.inputs.sources.base import Source
 from jetsieve.settings import Settings, read_mapping
 
 _FOLDER = Path(__file__).parent / "layouts"
-BUILT_IN = ("simulation", "pfnano", "pfnano-links", "nanoaod")
+BUILT_IN = (
+    "simulation",
+    "simulation-boosted",
+    "pfnano",
+    "pfnano-links",
+    "nanoaod",
+    "physlite",
+    "dumper",
+    "table",
+)
 """A file takes the first that recognises it."""
+_SECTIONS = ("events", "jets", "tracks", "large_jets")
 LENGTH_UNITS = {"um": 1e-3, "mm": 1.0, "cm": 10.0, "m": 1e3}
 ENERGY_UNITS = {"MeV": 1e-3, "GeV": 1.0, "TeV": 1e3}
 DIMENSIONS = {
@@ -39,7 +49,7 @@ class Column(Settings):
     times: PositiveFloat = 1.0
     """A factor, for a branch that is not in the layout's units."""
     missing: Annotated[tuple[float, ...], BeforeValidator(_listed)] = ()
-    """Values that mean "not measured"."""
+    """Values that mean "not measured". One of -999 or less also stands for all below it."""
 
     @property
     def branches(self) -> tuple[str, ...]:
@@ -123,6 +133,11 @@ class Layout(Settings):
     link: (
         Annotated[Link, BeforeValidator(lambda v: {"by": v} if isinstance(v, str) else v)] | None
     ) = None
+    large_jets: dict[str, AnyColumn] = Field(default_factory=dict)
+    """Columns of the jet table. Any other is the branch of its name, after `large_jet_prefix`."""
+    large_jet_prefix: str = ""
+    large_jet_missing: Annotated[tuple[float, ...], BeforeValidator(_listed)] = ()
+    """The `missing` values of those other columns."""
     optional: tuple[str, ...] = ()
     """Branches that a file may lack. What is made of them is then absent too."""
     recognised_by: tuple[str, ...] = ()
@@ -164,9 +179,7 @@ class Layout(Settings):
                 k: c for k, c in columns.items() if absent.isdisjoint(map(branch_of, c.branches))
             }
 
-        update: dict[str, Any] = {
-            k: present(getattr(self, k)) for k in ("events", "jets", "tracks")
-        }
+        update: dict[str, Any] = {k: present(getattr(self, k)) for k in _SECTIONS}
         if self.matched and branch_of(self.matched.branch) in absent:
             update["jets"].pop("true_z", None)
         return self.model_copy(update=update)
@@ -185,13 +198,15 @@ def load_layout(name: str | Path | Layout) -> Layout:
     return _from_file(Path(name))
 
 
-def layout_for(source: Source, layout: Layout | None) -> Layout:
+def layout_for(source: Source, layout: Layout | None, otherwise: str | None = None) -> Layout:
     """Return the given layout, or else the built-in one that recognises `source`, fitted to it."""
     if layout is not None:
         return layout.fitted_to(source)
     for candidate in map(_built_in, BUILT_IN):
         if any(name in source.names for name in candidate.recognised_by):
             return candidate.fitted_to(source)
+    if otherwise:
+        return _built_in(otherwise)
     raise InputError(
         f"The branches of {source.path} match no built-in layout. Describe them with "
         "--layout FILE; "
@@ -211,7 +226,7 @@ def _from_file(path: Path) -> Layout:
         if not isinstance(base, str) or base not in BUILT_IN:
             raise InputError(f"{path}: 'base' must be one of {', '.join(BUILT_IN)}.")
         inherited = _built_in(base).model_dump(exclude={"recognised_by"})
-        for key in ("events", "jets", "tracks"):
+        for key in _SECTIONS:
             if isinstance(content.get(key), dict):
                 content[key] = inherited[key] | content[key]
         content = inherited | content

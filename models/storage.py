@@ -33,7 +33,7 @@ def save(
         scratch.write_bytes(content)
 
 
-def load(path: str | Path, kind: str) -> tuple[dict[str, Any], dict[str, Array]]:
+def load(path: str | Path, kind: str | None = None) -> tuple[dict[str, Any], dict[str, Array]]:
     """Return the description and the arrays of a model of the given kind."""
     try:
         with safetensors.safe_open(path, "numpy") as file:
@@ -49,7 +49,7 @@ def load(path: str | Path, kind: str) -> tuple[dict[str, Any], dict[str, Array]]
             f"{path} was written by jetsieve {about['written_by']}, in a newer format. "
             "Upgrade jetsieve to open it."
         )
-    if about["kind"] != kind:
+    if kind and about["kind"] != kind:
         raise InputError(f"{path} holds a {about['kind']} model, and this needs a {kind} model.")
     return about, arrays
 

@@ -15,6 +15,7 @@ from coffea.processor import ProcessorABC
 from jetsieve.errors import InputError
 from jetsieve.inputs.chunk import Chunk, require_branches
 from jetsieve.inputs.events import read_event_columns
+from jetsieve.inputs.fileset import Dataset
 from jetsieve.inputs.layout import Layout, layout_for, load_layout
 from jetsieve.inputs.sources.base import Source
 from jetsieve.inputs.sources.nanoevents import NanoEventsSource
@@ -59,6 +60,8 @@ class Processor(ProcessorABC):  # type: ignore[misc]
     """An ordinary coffea processor, which `js.run` can also feed straight from a file."""
 
     job: ClassVar[str]
+    usual_layout: ClassVar[str | None] = None
+    """For a file that no layout recognises."""
     book: Book
 
     def __init__(
@@ -111,7 +114,7 @@ class Processor(ProcessorABC):  # type: ignore[misc]
 
     def accept(self, source: Source, dataset: str) -> Layout:
         """Return the source's layout, or refuse a file that cannot feed this job."""
-        layout = layout_for(source, self.layout)
+        layout = layout_for(source, self.layout, self.usual_layout)
         require_branches(source, self.branches(source, layout, dataset))
         require_branches(source, [b for column in layout.events.values() for b in column.branches])
         return layout
@@ -193,6 +196,9 @@ class Processor(ProcessorABC):  # type: ignore[misc]
             "selection": self.user.fingerprint(),
             "lumi_mask": self._lumi_digest,
         }
+
+    def prepare(self, datasets: Mapping[str, Dataset]) -> None:
+        """Settle what must be the same for all chunks, such as the binning, before any is read."""
 
     def check(self, dataset: str, tally: Tally) -> None:
         """Refuse sums that show a dataset to be unfit, such as by its units."""

@@ -174,7 +174,7 @@ class PileupProcessor(Processor):
         }
         for score in scores.values():
             if (broken := xp.isnan(score)).any():
-                cure = "One of its inputs is far out of range: check the file, and the layout's 'missing' values."
+                cure = "An input is far out of range: check the layout's 'missing' values."
                 raise chunk.error("the network's output is not finite", int(broken.argmax()), cure)
         kind, selected = (
             self._classes(jets, sizes, self.role(dataset, layout)),

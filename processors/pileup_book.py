@@ -1,6 +1,7 @@
 """The pile-up job's histograms."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -45,7 +46,7 @@ def pileup_book(scores: Iterable[str], variations: Sequence[str], trigger: bool)
     classes, weights = categories("class", CLASSES), categories("variation", variations)
     estimators = categories("estimator", ESTIMATORS)
     error = variable("error", r"$|z - z_\mathrm{true}|$ [mm]", ERROR_EDGES)
-    book = {
+    book: dict[str, Sequence[Any]] = {
         "events": (weights, classes),
         "jet_z": (variable("z", "Predicted $z$ [mm]", Z_EDGES),),
         "jet_sigma": (variable("sigma", r"Predicted $\sigma$ [mm]", ERROR_EDGES),),

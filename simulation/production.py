@@ -44,6 +44,9 @@ class Sample(Settings):
         starts = range(0, self.events, self.shard_events)
         return [min(self.shard_events, self.events - start) for start in starts]
 
+    def shard_names(self) -> list[str]:
+        return [f"{self.process}_{shard:05d}.root" for shard in range(len(self.shard_sizes()))]
+
 
 def simulate(
     process: Process,
@@ -64,9 +67,9 @@ def simulate(
     if single and output.exists():
         raise InputError(f"{output} exists already. Remove it, or choose another name.")
     folder = output.with_suffix(".shards") if single else output
-    sample = _claim(folder, Sample(process=process, **settings))
+    sample = claim(folder, Sample(process=process, **settings))
     sizes = sample.shard_sizes()
-    paths = [folder / f"{process}_{shard:05d}.root" for shard in range(len(sizes))]
+    paths = [folder / name for name in sample.shard_names()]
     missing = [shard for shard, path in enumerate(paths) if not path.exists()]
 
     workers = min(workers or available_cores(), len(missing))
@@ -74,12 +77,12 @@ def simulate(
         advance(sample.events - sum(sizes[shard] for shard in missing))
         if workers <= 1:
             for shard in missing:
-                advance(write_shard(sample, shard, paths[shard]))
+                advance(write_shard(sample, shard, folder))
         else:
             pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"))
             try:
                 for job in as_completed(
-                    [pool.submit(write_shard, sample, i, paths[i]) for i in missing]
+                    [pool.submit(write_shard, sample, i, folder) for i in missing]
                 ):
                     advance(job.result())
             finally:
@@ -91,8 +94,8 @@ def simulate(
     return [output]
 
 
-def write_shard(sample: Sample, shard: int, path: Path) -> int:
-    """Simulate one shard into `path` and return its number of events."""
+def write_shard(sample: Sample, shard: int, folder: Path) -> int:
+    """Simulate one shard into `folder` and return its number of events."""
     from jetsieve.simulation.boosted_events import boosted_events
     from jetsieve.simulation.pileup_events import pileup_events
 
@@ -105,11 +108,11 @@ def write_shard(sample: Sample, shard: int, path: Path) -> int:
     events["run"] = np.ones(count, np.uint32)
     events["luminosityBlock"] = np.full(count, shard + 1, np.uint32)
     events["event"] = np.arange(count, dtype=np.uint64) + shard * sample.shard_events + 1
-    write_events(path, [events], sample.model_dump_json())
+    write_events(folder / sample.shard_names()[shard], [events], sample.model_dump_json())
     return count
 
 
-def _claim(folder: Path, sample: Sample) -> Sample:
+def claim(folder: Path, sample: Sample) -> Sample:
     """Record the sample in `folder`, or check that it is the one already begun there."""
     manifest = folder / MANIFEST
     if not manifest.exists():

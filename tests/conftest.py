@@ -8,7 +8,8 @@ import pytest
 
 import jetsieve as js
 from jetsieve.kernels.device import module_for
-from support import TTBAR
+from jetsieve.kernels.substructure import VARIABLES
+from support import BOOSTED, TTBAR
 
 matplotlib.use("agg")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -47,6 +48,23 @@ def events():
 def result():
     processor = js.PileupProcessor(save_columns=True, device="cpu")
     return js.run(processor, {"ttbar": [TTBAR]}, progress=False)
+
+
+@pytest.fixture(scope="session")
+def table():
+    """The shipped W and QCD jets as a shuffled DataFrame, with their generator weights."""
+    processor = js.DecorrelationProcessor({}, keep=VARIABLES, save_columns=True)
+    columns = js.run(processor, BOOSTED, progress=False).columns
+    frame = columns.drop_columns(["dataset", "file", "entry", "jet"]).to_pandas()
+    return frame.sample(frac=1, random_state=0).reset_index(drop=True)
+
+
+@pytest.fixture(scope="session")
+def study():
+    """The shipped taggers on the shipped jets."""
+    return js.run(
+        js.DecorrelationProcessor(save_columns=True, device="cpu"), BOOSTED, progress=False
+    )
 
 
 @pytest.fixture(autouse=True)

@@ -15,6 +15,7 @@ from jetsieve.kernels.dense import Layer
 from jetsieve.models.storage import SHIPPED
 
 TTBAR = str(SHIPPED / "ttbar.root")
+BOOSTED = {name: [str(SHIPPED / f"{name}.root")] for name in ("w", "qcd")}
 run = functools.partial(js.run, progress=False)
 
 

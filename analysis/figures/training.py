@@ -18,7 +18,9 @@ def loss_curves(model: Any, *, ax: Axes | None = None, label: str | None = None)
         raise InputError("This model was not trained by jetsieve, so it has no loss curves.")
     ax = axes_or_new(ax)
     for name, values in losses.items():
-        ax.plot(np.arange(len(values)) + 1, values, marker=".", label=name.capitalize())
+        ax.plot(
+            np.arange(len(values)) + 1, np.array(values, float), marker=".", label=name.capitalize()
+        )
     ax.set(xlabel="Epoch", ylabel="Loss")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.legend()

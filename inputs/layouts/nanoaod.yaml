@@ -5,4 +5,10 @@ energy_unit: GeV
 events: {event: event, run: run, luminosity_block: luminosityBlock, weight: genWeight, pileup: Pileup_nPU}
 jets: {pt: Jet_pt, eta: Jet_eta, phi: Jet_phi, true_z: GenVtx_z}
 matched: {branch: Jet_genJetIdx, above: -1}
-optional: [event, run, luminosityBlock, genWeight, Pileup_nPU, GenVtx_z, Jet_genJetIdx]
+large_jet_prefix: FatJet_
+large_jet_missing: [-1, -999]
+large_jets:
+  mass: {branch: FatJet_msoftdrop, missing: [-1, -999]}
+  tau21: {branch: FatJet_tau2, over: FatJet_tau1, missing: [-1, -999]}
+  npv: PV_npvs
+optional: [PV_npvs, FatJet_msoftdrop, FatJet_tau1, FatJet_tau2, event, run, luminosityBlock, genWeight, Pileup_nPU, GenVtx_z, Jet_genJetIdx]

@@ -5,7 +5,8 @@ from pathlib import PurePosixPath
 from jetsieve.errors import InputError
 from jetsieve.inputs.sources.base import Source, reading
 
-SUFFIXES = {".root": "root", ".parquet": "parquet", ".pq": "parquet"}
+SUFFIXES = {".root": "root", ".parquet": "parquet", ".pq": "parquet", ".csv": "csv", ".tsv": "csv"}
+SUFFIXES |= dict.fromkeys((".h5", ".hdf5", ".hdf"), "hdf5")
 
 
 def container_of(path: str) -> str | None:
@@ -26,6 +27,14 @@ def open_source(path: str, tree: str | None = None) -> Source:
                 from jetsieve.inputs.sources.parquet import ParquetSource
 
                 return ParquetSource(path)
+            case "hdf5":
+                from jetsieve.inputs.sources.hdf5 import Hdf5Source
+
+                return Hdf5Source(path, tree)
+            case "csv":
+                from jetsieve.inputs.sources.csv import CsvSource
+
+                return CsvSource(path)
     raise InputError(
         f"Cannot tell the format of {path}: its name must end in {', '.join(SUFFIXES)}."
     )

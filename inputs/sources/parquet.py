@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from jetsieve.inputs.sources.base import Source, descend, open_binary, sampled_identity
+from jetsieve.inputs.text_numbers import numbers_from
 
 _BATCH_ROWS = 16_384
 
@@ -66,7 +67,7 @@ class ParquetSource(Source):
             table = cursor.take(start, stop)
             self._cursors[leaves] = cursor
         columns = {
-            name: ak.from_arrow(column.combine_chunks())
+            name: numbers_from(column, name, self.path, start) if column.type in (pa.string(), pa.large_string()) else ak.from_arrow(column.combine_chunks())
             for name, column in zip(table.column_names, table.columns, strict=True)
         }
         array = ak.Array(columns)

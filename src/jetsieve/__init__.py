@@ -9,23 +9,35 @@ from typing import TYPE_CHECKING, Any
 from jetsieve.errors import InputError, JetsieveError, MissingExtraError, ReadError
 
 if TYPE_CHECKING:
-    from jetsieve import plot
+    from jetsieve import plot, taggers
     from jetsieve.analysis.dipz_training import train_dipz
+    from jetsieve.analysis.inspection import inspect
+    from jetsieve.analysis.root_export import export_root
     from jetsieve.analysis.summary import summarise
+    from jetsieve.analysis.tagger_training import train_taggers
     from jetsieve.execution.merging import merge
     from jetsieve.execution.result import Result
     from jetsieve.execution.store import load_result
     from jetsieve.inputs.events import jets, read
     from jetsieve.models.dipz.model import load_model
+    from jetsieve.models.exchange.export import export_model
+    from jetsieve.models.exchange.lwtnn import import_lwtnn
+    from jetsieve.processors.decorrelation import DecorrelationProcessor
     from jetsieve.processors.discriminants import llr, mlpl
+    from jetsieve.processors.jet_shapes import substructure
     from jetsieve.processors.pileup import PileupProcessor
     from jetsieve.running import run
     from jetsieve.simulation.production import simulate
 
-_MODULES = ("plot",)
+_MODULES = ("plot", "taggers")
 _HOMES = {
+    "DecorrelationProcessor": "processors.decorrelation",
     "PileupProcessor": "processors.pileup",
     "Result": "execution.result",
+    "export_model": "models.exchange.export",
+    "export_root": "analysis.root_export",
+    "import_lwtnn": "models.exchange.lwtnn",
+    "inspect": "analysis.inspection",
     "jets": "inputs.events",
     "llr": "processors.discriminants",
     "load_model": "models.dipz.model",
@@ -35,16 +47,23 @@ _HOMES = {
     "read": "inputs.events",
     "run": "running",
     "simulate": "simulation.production",
+    "substructure": "processors.jet_shapes",
     "summarise": "analysis.summary",
     "train_dipz": "analysis.dipz_training",
+    "train_taggers": "analysis.tagger_training",
 }
 __all__ = [
+    "DecorrelationProcessor",
     "InputError",
     "JetsieveError",
     "MissingExtraError",
     "PileupProcessor",
     "ReadError",
     "Result",
+    "export_model",
+    "export_root",
+    "import_lwtnn",
+    "inspect",
     "jets",
     "llr",
     "load_model",
@@ -55,8 +74,11 @@ __all__ = [
     "read",
     "run",
     "simulate",
+    "substructure",
     "summarise",
+    "taggers",
     "train_dipz",
+    "train_taggers",
 ]
 
 

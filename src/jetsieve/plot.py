@@ -4,22 +4,36 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from jetsieve.analysis.figures import pileup_events
+from jetsieve.analysis.figures import decorrelation, pileup_events
+from jetsieve.analysis.figures.decorrelation import (
+    efficiency_vs_mass,
+    jsd_vs_efficiency,
+    mass_spectra,
+    rejection_vs_jsd,
+    robustness,
+)
 from jetsieve.analysis.figures.pileup_events import distribution, efficiency, pass_fraction
 from jetsieve.analysis.figures.pileup_jets import predictions, pulls, residuals, resolution
 from jetsieve.analysis.figures.style import style
+from jetsieve.analysis.figures.taggers import diagnostic
 from jetsieve.analysis.figures.training import loss_curves
 from jetsieve.execution.result import Result
 
 __all__ = [
+    "diagnostic",
     "distribution",
     "efficiency",
+    "efficiency_vs_mass",
+    "jsd_vs_efficiency",
     "loss_curves",
+    "mass_spectra",
     "pass_fraction",
     "predictions",
     "pulls",
+    "rejection_vs_jsd",
     "residuals",
     "resolution",
+    "robustness",
     "roc",
     "style",
 ]
@@ -29,4 +43,5 @@ def roc(
     result: Result, names: list[str] | None = None, *, ax: Axes | None = None, **options: Any
 ) -> Axes:
     """Background rejection against signal efficiency, for the discriminants or taggers named."""
-    return pileup_events.roc(result, names, ax=ax, **options)
+    draw = pileup_events.roc if result.job == "pileup" else decorrelation.roc
+    return draw(result, names, ax=ax, **options)

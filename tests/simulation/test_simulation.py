@@ -7,7 +7,7 @@ from scipy import stats
 import jetsieve as js
 from jetsieve.simulation.generator import Particles, generate
 from jetsieve.simulation.overlay import overlay
-from support import TTBAR, branches, cli
+from support import BOOSTED, TTBAR, branches, cli
 
 
 def contents(*paths):
@@ -94,3 +94,33 @@ def test_the_shipped_sample_has_the_documented_detector():
     assert (
         ak.max(np.hypot(js.read(TTBAR).jets.tracks.deta, js.read(TTBAR).jets.tracks.dphi)) < 0.4001
     )
+
+
+def test_w_jets_peak_at_the_w_mass_with_pileup_or_without(tmp_path):
+    (path,) = js.simulate("w", tmp_path / "w.root", events=60, pileup=5, seed=0, progress=False)
+    jets = contents(path)
+    assert np.median(ak.flatten(jets.FatJet_mass)) == pytest.approx(80.4, abs=4)
+    assert ak.all(jets.FatJet_label == 1)
+    assert ak.mean(jets.PV_npvs) == pytest.approx(6, abs=1)
+
+
+def test_weighted_qcd_has_pythias_own_cross_section_and_even_statistics(table):
+    import pythia8mc
+
+    pythia = pythia8mc.Pythia("", False)
+    for line in (
+        "Print:quiet = on",
+        "Beams:eCM = 13600",
+        "HardQCD:all = on",
+        "PhaseSpace:pTHatMin = 160",
+        "PartonLevel:all = off",
+    ):
+        pythia.readString(line)
+    pythia.init()
+    pythia.nextBatch(5000, "skip")
+    assert ak.mean(contents(*BOOSTED["qcd"]).genWeight) == pytest.approx(
+        1e9 * pythia.infoPython().sigmaGen(), rel=0.04
+    )
+    for label in (0, 1):
+        counts = np.histogram(table.pt[table.label == label], np.geomspace(200, 2000, 4))[0]
+        assert counts.max() < 3 * counts.min()

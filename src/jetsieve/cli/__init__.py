@@ -1,19 +1,25 @@
 """The command line. A command loads, validates and calls the library."""
 
 import importlib
+import signal
 import sys
+import threading
 
 import click
 
 from jetsieve.errors import JetsieveError
 
 _COMMANDS = {
-    "demo": ("demo:demo", "Run on small shipped samples."),
+    "demo": ("demo:demo", "Run both jobs on small shipped samples."),
+    "inspect": ("inspect:inspect", "Say what a file is, and which jobs and models it can feed."),
     "simulate": ("simulate:simulate", "Make a sample with Pythia 8 and a parametric detector."),
     "train": ("train:train", "Fit a model."),
     "run": ("run:run", "Run a job over files, and write its result, figures and report."),
     "plot": ("results:plot", "Redraw the figures and the report of a stored result."),
     "merge": ("results:merge", "Add the results of runs over different events."),
+    "export": ("results:export", "Write a result's histograms as ROOT histograms."),
+    "model": ("model:model", "Import and export models: lwtnn, ONNX, correctionlib."),
+    "condor": ("condor:condor", "Run as HTCondor jobs, so that you can log out."),
 }
 
 
@@ -35,6 +41,9 @@ class _LateGroup(click.Group):
             formatter.write_dl([(name, words) for name, (_, words) in _COMMANDS.items()])
 
     def invoke(self, ctx: click.Context) -> object:
+        # Asked to stop, we do as for Ctrl-C: keep the finished work, and take our jobs with us.
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
         try:
             return super().invoke(ctx)
         except JetsieveError as error:

@@ -5,6 +5,7 @@ import click
 from jetsieve.cli import options
 from jetsieve.cli.show import show_result
 from jetsieve.models.storage import SHIPPED
+from jetsieve.processors.decorrelation import DecorrelationProcessor
 from jetsieve.processors.pileup import PileupProcessor
 from jetsieve.running import run
 
@@ -19,7 +20,9 @@ from jetsieve.running import run
     help="The folder for the results.",
 )
 def demo(output: Path) -> None:
-    """Run on small shipped samples from jetsieve's own simulation."""
-    sample = {"ttbar": [SHIPPED / "ttbar.root"]}
-    run(PileupProcessor(), sample, output=output / "pileup", command=options.command_line())
-    show_result(output / "pileup")
+    """Run both jobs on small shipped samples from jetsieve's own simulation."""
+    jobs = ((PileupProcessor(), ["ttbar"]), (DecorrelationProcessor(), ["w", "qcd"]))
+    for processor, samples in jobs:
+        fileset = {name: [SHIPPED / f"{name}.root"] for name in samples}
+        run(processor, fileset, output=output / processor.job, command=options.command_line())
+        show_result(output / processor.job)

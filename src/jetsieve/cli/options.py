@@ -29,6 +29,25 @@ def output(words: str) -> Decorator:
     )
 
 
+def new_file(words: str) -> Decorator:
+    """`-o FILE`, which must not exist without `--overwrite`."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @output(words)
+        @click.option("--overwrite", is_flag=True, help="Replace that file.")
+        @functools.wraps(command)
+        def checked(output: Path, overwrite: bool, **given: Any) -> None:
+            if output.is_dir() or (output.exists() and not overwrite):
+                raise InputError(
+                    f"{output} exists already. Choose another name, or use --overwrite."
+                )
+            command(output=output, **given)
+
+        return checked
+
+    return decorate
+
+
 def command_line() -> str:
     return shlex.join(["jetsieve", *sys.argv[1:]])
 
@@ -89,7 +108,8 @@ def _options(fields: dict[str, FieldInfo]) -> Iterator[Decorator]:
     for name, field in fields.items():
         kind, flag = _bare(field.annotation), f"--{name.replace('_', '-')}"
         origin, words = typing.get_origin(kind), " ".join((field.description or "").split())
-        if isinstance(kind, type) and issubclass(kind, Settings):
+        # Nested settings are for the --config file.
+        if name == "options" or (isinstance(kind, type) and issubclass(kind, Settings)):
             continue
         if kind is bool:
             spelling = f"{flag}/--no-{flag[2:]}" if field.default else flag
@@ -107,6 +127,8 @@ def _options(fields: dict[str, FieldInfo]) -> Iterator[Decorator]:
 def _show(default: Any) -> str:
     if not isinstance(default, tuple):
         return str(default)
+    if not isinstance(default[0], tuple):
+        return ",".join(map(str, default))
     return " ".join(
         ",".join(str(x or "all") for x in item) if isinstance(item, tuple) else str(item)
         for item in default

@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from jetsieve.analysis.publish import Publishing, publish
+from jetsieve.analysis.root_export import export_root
 from jetsieve.cli import options
 from jetsieve.cli.show import show_result
 from jetsieve.execution.folder import locked, store_merged
@@ -33,3 +34,11 @@ def merge(parts: tuple[Path, ...], output: Path, overwrite: bool, settings: dict
     with locked(output):
         publish(store_merged(parts, output, overwrite, options.command_line()), output, publishing)
     show_result(output)
+
+
+@click.command()
+@click.argument("folder", type=click.Path(path_type=Path), metavar="DIR")
+@options.new_file("The ROOT file.")
+def export(folder: Path, output: Path) -> None:
+    """Write the histograms of the result in DIR as ROOT histograms."""
+    click.echo(f"Wrote {len(export_root(load_result(folder), output))} histograms to {output}")

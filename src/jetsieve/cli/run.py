@@ -7,16 +7,24 @@ from jetsieve import running
 from jetsieve.analysis.publish import Publishing
 from jetsieve.cli import options
 from jetsieve.cli.show import show_result
+from jetsieve.condor.settings import JobSettings
 from jetsieve.execution.settings import RunSettings
 from jetsieve.inputs.fileset import resolve
 from jetsieve.kernels.threads import available_cores
+from jetsieve.processors.decorrelation import DecorrelationProcessor, DecorrelationSettings
 from jetsieve.processors.pileup import PileupProcessor, PileupSettings
+from jetsieve.settings import Settings
 
-JOBS = {
+JOBS: dict[str, tuple[Any, type[Settings], str]] = {
     "pileup": (
         PileupProcessor,
         PileupSettings,
         "Give each jet its z with DIPz, and each event its MLPL and likelihood ratio.",
+    ),
+    "decorrelation": (
+        DecorrelationProcessor,
+        DecorrelationSettings,
+        "Compare jet taggers by their rejection, and by how they sculpt the jet mass.",
     ),
 }
 _WORTH_A_CLUSTER = 2e9
@@ -46,7 +54,7 @@ def _add_command(job: str) -> None:
     @run.command(job, help=f"{JOBS[job][2]}\n\nThe same command again does only what is left.")
     @options.inputs
     @options.output("The folder for the result.")
-    @options.settings_options(JOBS[job][1], RunSettings, Publishing)
+    @options.settings_options(JOBS[job][1], RunSettings, JobSettings, Publishing)
     def command(inputs: tuple[str, ...], output: Path, settings: dict[str, Any]) -> None:
         processor = make_processor(job, settings)
         chosen = {"workers", "executor", "scheduler", "max_files", "max_chunks"} & settings.keys()

@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from jetsieve.analysis.dipz_training import DipzStudy, train_dipz
+from jetsieve.analysis.tagger_training import TaggerStudy, train_taggers
 from jetsieve.cli import options
 
 
@@ -35,3 +36,20 @@ def dipz(
         f"{model}\nLowest validation loss: "
         f"{min(model.training['losses']['validation']):.4f}\nWrote {output}"
     )
+
+
+@train.command()
+@options.inputs
+@options.output("The folder for the taggers and their diagnostic figures.")
+@click.option("--overwrite", is_flag=True, help="Fit anew the taggers that the folder holds.")
+@options.settings_options(TaggerStudy, without=["save_columns", "variations"])
+def taggers(
+    inputs: tuple[str, ...], output: Path, overwrite: bool, settings: dict[str, Any]
+) -> None:
+    """Fit jet taggers. The same command again fits only those that are missing."""
+    fitted = train_taggers(
+        inputs, output, overwrite=overwrite, command=options.command_line(), **settings
+    )
+    for name, tagger in fitted.items():
+        click.echo(f"{name}: {tagger}")
+    click.echo(f"Wrote {output}")

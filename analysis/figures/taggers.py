@@ -1,0 +1,142 @@
+"""What each method has fitted."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from scipy.special import logit
+
+from jetsieve.analysis.figures.style import COLOURS, axes_or_new, caption, headroom, literal, styled
+from jetsieve.analysis.figures.training import loss_curves
+from jetsieve.errors import InputError
+from jetsieve.models.taggers.analytical import DDT, KNN
+from jetsieve.models.taggers.base import Tagger
+from jetsieve.models.taggers.boosting import UBoost
+from jetsieve.models.taggers.css import CSS
+from jetsieve.models.taggers.flat import Flat
+from jetsieve.models.taggers.neural import Neural
+
+
+@styled
+def diagnostic(tagger: Tagger[Any], *, ax: Axes | None = None, label: str | None = None) -> Axes:
+    """DDT's profile, k-NN's map, CSS's shapes, a network's losses, boosting's stages or flat's
+    cuts.
+    """
+    drawers: dict[type, Any] = {
+        DDT: _profile,
+        KNN: _map,
+        CSS: _shapes,
+        UBoost: _stages,
+        Flat: _cuts,
+    }
+    drawers[Neural] = lambda tagger, ax: loss_curves(tagger, ax=ax)
+    draw = next((draw for kind, draw in drawers.items() if isinstance(tagger, kind)), None)
+    if draw is None or not tagger.arrays:
+        raise InputError(f"{tagger.title} has nothing fitted to show.")
+    ax = axes_or_new(ax)
+    draw(tagger, ax)
+    caption(ax, literal(tagger.title), label)
+    return ax
+
+
+def _profile(tagger: DDT, ax: Axes) -> None:
+    (rho, mean, error), ends = tagger.arrays["profile"].T, np.array(tagger.settings.rho_range)
+    ax.errorbar(rho, mean, error, fmt="o", label="Background")
+    ax.errorbar(rho, mean - tagger.slope * (rho - ends[0]), error, fmt="s", label="After DDT")
+    ax.plot(
+        ends,
+        np.polyval(tagger.arrays["line"], ends - ends[0]),
+        "k",
+        label=f"Slope {tagger.slope:.3f}",
+    )
+    ax.set(
+        xlabel=r"$\rho_\mathrm{DDT} = \ln(m^2 / (p_T \cdot 1\,\mathrm{GeV}))$",
+        ylabel=f"Mean {literal(tagger.settings.variable)}",
+    )
+    headroom(ax, 0.15)
+    ax.legend(ncols=3, loc="upper center")
+
+
+def _map(tagger: KNN, ax: Axes) -> None:
+    steps, settings = (np.arange(100) + 0.5) / 100, tagger.settings
+    cuts = tagger.cut_at(np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)).reshape(
+        100, 100
+    )
+    image = ax.imshow(
+        cuts, origin="lower", aspect="auto", extent=(*settings.rho_range, *settings.pt_range)
+    )
+    cells = tagger.arrays["cells"]
+    centres = (
+        np.interp(cells[:, k], (0, 1), ends)
+        for k, ends in enumerate((settings.rho_range, settings.pt_range))
+    )
+    ax.plot(*centres, "w.", markersize=3)
+    words = f"Cut that keeps {tagger.training['efficiency']:.0%} of the background"
+    ax.figure.colorbar(image, ax=ax, label=words)
+    ax.set(
+        xlabel=r"$\rho = \ln(m^2 / p_T^2)$; dots are the measured cells", ylabel="Jet $p_T$ [GeV]"
+    )
+
+
+def _shapes(tagger: CSS, ax: Axes) -> None:
+    settings, before, after = tagger.settings, tagger.arrays["before"], tagger.arrays["after"]
+    x, width = np.linspace(*settings.variable_range, before.shape[1], retstep=True)
+    masses = np.linspace(*settings.mass_range, settings.mass_bins + 1)
+    ax.fill_between(
+        x,
+        before[0] / width,
+        color=COLOURS[3],
+        alpha=0.4,
+        label=f"Reference, {masses[0]:.0f} to {masses[1]:.0f} GeV",
+    )
+    for colour, k in zip(
+        COLOURS, sorted({len(before) // 8, len(before) // 3, 3 * len(before) // 5}), strict=False
+    ):
+        ax.plot(x, before[k] / width, "--", color=colour)
+        ax.plot(
+            x, after[k] / width, color=colour, label=f"{masses[k]:.0f} to {masses[k + 1]:.0f} GeV"
+        )
+    ax.set(
+        xlabel=literal(settings.variable),
+        ylabel="Background density",
+        xlim=settings.variable_range,
+        ylim=(0, None),
+    )
+    ax.legend(
+        title=f"Dashed: before. Solid: after (α = {tagger.training['shape']:.2g})",
+        loc="upper right",
+    )
+
+
+def _stages(tagger: UBoost, ax: Axes) -> None:
+    trees, rejection, jsd = (
+        np.array(tagger.training["stages"][k], float) for k in ("trees", "rejection", "jsd")
+    )
+    ax.plot(trees, rejection, marker=".", label="Rejection")
+    if (jsd > 0).any():
+        ax.plot(trees, 1 / np.where(jsd > 0, jsd, np.nan), marker=".", label="1/JSD")
+    ax.set(xlabel="Trees", ylabel="At 50% signal efficiency, on the training jets", ylim=(0, None))
+    headroom(ax, 0.12)
+    ax.legend(ncols=2, loc="upper center")
+
+
+def _cuts(tagger: Flat, ax: Axes) -> None:
+    thresholds, logits, ranges = tagger.table
+    masses, pts = (
+        np.geomspace(ends[0], ends[1], count) for ends, count in zip(ranges, logits.shape[1:], strict=True)
+    )
+    for colour, node in zip(COLOURS, (2, len(pts) // 2, len(pts) - 3), strict=False):
+        for share, line in ((0.5, "--"), (0.05, "-")):
+            cut = [
+                np.interp(logit(1 - share), column, thresholds) for column in logits[:, :, node].T
+            ]
+            ax.plot(
+                masses,
+                cut,
+                line,
+                color=colour,
+                label=f"$p_T$ = {pts[node]:.0f} GeV" if line == "-" else None,
+            )
+    ax.set(xlabel="Jet mass [GeV]", ylabel="Cut on the score before flattening", xlim=ranges[0])
+    headroom(ax, 0.2)
+    ax.legend(ncols=3, loc="upper center", title="Solid: keeps 5% of the background. Dashed: 50%")

@@ -1,0 +1,2 @@
+# A pool with no rules of its own.
+ports: null

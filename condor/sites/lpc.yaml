@@ -1,0 +1,7 @@
+# Fermilab's LPC, which has no shared file system. Untested on site.
+image: /cvmfs/unpacked.cern.ch/registry.hub.docker.com/coffeateam/coffea-dask-almalinux9:latest
+image_command: MY.ApptainerImage
+spool: true
+proxy: true
+ports: [10000, 10100]
+shared_files: false

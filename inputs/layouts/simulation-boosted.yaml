@@ -1,0 +1,7 @@
+# What `jetsieve simulate w` and `qcd` write.
+recognised_by: [FatJet_zcut12]
+energy_unit: GeV
+events: {event: event, run: run, luminosity_block: luminosityBlock, weight: genWeight}
+large_jet_prefix: FatJet_
+large_jets: {npv: PV_npvs}
+optional: [event, run, luminosityBlock, genWeight, PV_npvs]

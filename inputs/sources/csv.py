@@ -1,0 +1,129 @@
+"""CSV jet tables, as people and spreadsheets save them."""
+
+import csv
+import functools
+import io
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import awkward as ak
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from jetsieve.errors import InputError
+from jetsieve.inputs.sources.base import Source, open_binary, sampled_identity
+from jetsieve.inputs.sources.parquet import Cursor
+from jetsieve.inputs.text_numbers import numbers_from
+
+_SEPARATORS = ",;\t|"
+_LINES_SEARCHED = 200
+_NUMBER = re.compile(r"\s*[-+−]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?\s*")
+_DECIMAL_COMMA = re.compile(r"\s*[-+−]?\d*,\d+([eE][-+]?\d+)?\s*")
+_THOUSANDS = re.compile(r"\s*[-+−]?[1-9]\d{0,2},\d{3}\s*")
+
+
+class CsvSource(Source):
+    container = "CSV"
+
+    def __init__(self, path: str) -> None:
+        self.path = self._location = path
+        with open_binary(path) as file:
+            self.identity = sampled_identity(file)
+            try:
+                lines = list(islice(io.TextIOWrapper(file, "utf-8-sig"), _LINES_SEARCHED))
+            except UnicodeDecodeError:
+                raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+        self._find_header(lines)
+        self.entries = sum(map(len, self._batches()))
+        self._cursor: Cursor | None = None
+        self._span = 0, 0
+
+    def _find_header(self, lines: list[str]) -> None:
+        """The header is the last row of words before the first row of numbers, whatever is
+        above.
+        """
+        widest = 1
+        for separator in _SEPARATORS:
+            rows = [
+                (k, next(csv.reader([line], delimiter=separator, skipinitialspace=True), []))
+                for k, line in enumerate(lines)
+            ]
+            rows = [(k, row) for k, row in rows if sum(bool(cell.strip()) for cell in row) > 1]
+            numeric = [
+                2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in row) > sum(map(bool, row))
+                for _, row in rows
+            ]
+            first = numeric.index(True) if True in numeric else len(rows)
+            if first and len(rows[first - 1][1]) > widest:
+                (line, header), widest = rows[first - 1], len(rows[first - 1][1])
+                self._separator, self._skipped, cells = (
+                    separator,
+                    line + 1,
+                    [x for _, row in rows[first:] for x in row],
+                )
+        if widest == 1:
+            raise InputError(
+                f"{self.path} has no header of column names above its numbers, separated by "
+                "commas, "
+                "semicolons or tabs. Add one, such as: pt,mass,label,tau21"
+            )
+        self.names = [
+            name.strip().lstrip("# ") or f"column {k + 1}" for k, name in enumerate(header)
+        ]
+        if repeated := [name for name in self.names if self.names.count(name) > 1]:
+            raise InputError(f"{self.path} has two columns called '{repeated[0]}'. Rename one.")
+        # 1,234 alone could be either, and is refused when it is read.
+        self._decimal_comma = any(
+            _DECIMAL_COMMA.fullmatch(x) and not _THOUSANDS.fullmatch(x) for x in cells
+        )
+
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        """The rows as trimmed text, without the blank ones."""
+        ragged: list[Any] = []
+
+        def skip(row: Any) -> str:
+            ragged.extend([row] if row.text.strip(f' \t"{self._separator}') else [])
+            return "skip"
+
+        names = list(self.names)
+        with open_binary(self._location) as file:
+            text = io.TextIOWrapper(file, "utf-8-sig")
+            list(islice(text, self._skipped))
+            # A block at a time, from whole lines: Arrow's own stream reads ahead without bound.
+            while block := "".join(text.readlines(1 << 22)):
+                table = pyarrow.csv.read_csv(
+                    io.BytesIO(block.encode()),
+                    pyarrow.csv.ReadOptions(
+                        column_names=names, use_threads=False, block_size=1 << 24
+                    ),
+                    pyarrow.csv.ParseOptions(self._separator, invalid_row_handler=skip),
+                    pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+                )
+                if ragged:
+                    raise InputError(
+                        f"In {self.path}, the row '{ragged[0].text[:80]}' has "
+                        f"{ragged[0].actual_columns} values, and "
+                        f"the header {len(names)}. Complete or remove it; the file may be "
+                        "truncated."
+                    )
+                table = pa.table(
+                    [pc.utf8_trim(column, ' \t\u00a0"') for column in table.columns], names
+                )
+                filled = functools.reduce(
+                    pc.or_, (pc.not_equal(column, "") for column in table.columns)
+                )
+                yield from table.filter(filled).to_batches()
+
+    def _read(self, names: Sequence[str], start: int, stop: int) -> dict[str, ak.Array]:
+        if start == stop:
+            return {name: ak.Array(np.empty(0)) for name in names}
+        if self._cursor is None or self._span != (start, stop):
+            if self._cursor is None or self._cursor.position > start:
+                self._cursor = Cursor(self._batches(), 0)
+            self._rows, self._span = self._cursor.take(start, stop), (start, stop)
+        return {name: ak.Array(numbers_from(self._rows[name], name, self.path, start, self._decimal_comma)) for name in names}
+

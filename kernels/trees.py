@@ -1,0 +1,181 @@
+"""Two-class decision trees on binned inputs: grow one, and evaluate many.
+
+A tree is a table with a row for each split, children first: (feature, bin, low, high). A row whose
+input is in `bin` or below goes to `low`. A child is BACKGROUND, SIGNAL, or 2 + an earlier row.
+"""
+
+import numpy as np
+
+from jetsieve.kernels.compile import Array, cpu_kernel, formula, span
+from jetsieve.kernels.threads import in_parallel
+
+BINS = 256
+BACKGROUND, SIGNAL = 0, 1
+_FIRST_SPLIT = 2
+_WORDS = 32
+"""Evaluation takes 64 × this many rows at once, a bit each."""
+
+
+@cpu_kernel
+def grow(
+    binned: Array, label: Array, weight: Array, max_depth: int, min_leaf: int, vote: Array
+) -> Array:
+    """Grow a tree by the weighted Gini impurity, and write each row's class into `vote`.
+
+    `binned` is (rows, features) uint8. A split whose sides vote alike is dropped, and a tree that
+    always votes alike is one split with that class on both sides.
+    """
+    rows, features = binned.shape
+    order, spare = np.arange(rows).astype(np.uint32), np.empty(rows, np.uint32)
+    # For each depth, both children's (features, bins, 3): background weight, signal weight, rows.
+    sums = np.empty((max_depth + 1, 2, features, BINS, 3))
+    tree, size = np.empty((max(2 * (rows // min_leaf), 1), 4), np.int32), 0
+    # The path from the root: each node's rows, its split, and the children finished so far.
+    bounds = np.zeros((max_depth + 1, 3), np.int64)
+    splits = np.zeros((max_depth + 1, 4), np.int32)
+    sides = np.zeros(max_depth + 2, np.int64)
+    _fill(sums[0, 0], binned, label, weight, order)
+    depth, start, stop = 0, 0, rows
+    while True:
+        own = sums[depth, sides[depth]]
+        feature, last_bin = -1, 0
+        if depth < max_depth and stop - start >= 2 * min_leaf:
+            feature, last_bin = _best_split(own, min_leaf)
+        if feature >= 0:
+            middle = start + _partition(order[start:stop], spare, binned[:, feature], last_bin)
+            # Only the smaller side is counted. The other is what remains of the parent.
+            smaller = int(middle - start > stop - middle)
+            few = order[middle:stop] if smaller else order[start:middle]
+            _fill(sums[depth + 1, smaller], binned, label, weight, few)
+            np.subtract(own, sums[depth + 1, smaller], sums[depth + 1, 1 - smaller])
+            bounds[depth] = start, middle, stop
+            splits[depth, :2] = feature, last_bin
+            depth, stop = depth + 1, middle
+            sides[depth] = 0
+            continue
+
+        node = SIGNAL if own[0, :, SIGNAL].sum() > own[0, :, BACKGROUND].sum() else BACKGROUND
+        for row in order[start:stop]:
+            vote[row] = node
+        while depth > 0 and sides[depth] == 1:
+            depth -= 1
+            if splits[depth, 2] != node:
+                splits[depth, 3] = node
+                tree[size] = splits[depth]
+                node, size = _FIRST_SPLIT + size, size + 1
+        if depth == 0:
+            break
+        splits[depth - 1, 2], sides[depth] = node, 1
+        start, stop = bounds[depth - 1, 1], bounds[depth - 1, 2]
+    if size == 0:
+        tree[0], size = (0, 0, node, node), 1
+    return tree[:size].copy()
+
+
+@formula
+def _fill(sums: Array, binned: Array, label: Array, weight: Array, rows: Array) -> None:
+    sums[:] = 0.0
+    for row in rows:
+        kind, amount = np.uint64(label[row]), weight[row]
+        for feature in span(0, binned.shape[1]):
+            sums[feature, binned[row, feature], kind] += amount
+            sums[feature, binned[row, feature], 2] += 1.0
+
+
+@formula
+def _best_split(sums: Array, min_leaf: int) -> tuple[int, int]:
+    background = signal = rows = 0.0
+    for k in range(BINS):
+        background, signal, rows = (
+            background + sums[0, k, 0],
+            signal + sums[0, k, 1],
+            rows + sums[0, k, 2],
+        )
+    # The impurity is proportional to Σ b s / (b + s) over the sides. Rounding is no improvement.
+    total = background + signal
+    least, best = (background * signal - 1e-12 * total * total) / total, (-1, 0)
+    if not least > 0:
+        return best
+    for feature in range(len(sums)):
+        b = s = n = 0.0
+        for k in range(BINS - 1):
+            b, s, n = b + sums[feature, k, 0], s + sums[feature, k, 1], n + sums[feature, k, 2]
+            low, high = b + s, total - b - s
+            scaled = b * s * high + (background - b) * (signal - s) * low
+            # Compared without dividing, since few candidates win.
+            if (
+                (scaled < least * low * high)
+                & (n >= min_leaf)
+                & (rows - n >= min_leaf)
+                & (low * high > 0)
+            ):
+                least, best = scaled / (low * high), (feature, k)
+    return best
+
+
+@formula
+def _partition(rows: Array, spare: Array, column: Array, last_bin: int) -> int:
+    """Move the rows of the low side to the front, in order, and return their number."""
+    low = high = np.uint64(0)
+    for row in rows:
+        rows[low] = spare[high] = row
+        is_low = np.uint64(column[row] <= last_bin)
+        low, high = low + is_low, high + np.uint64(1) - is_low
+    for k in range(high):
+        rows[low + k] = spare[k]
+    return int(np.int64(low))
+
+
+def forest_votes(binned: Array, splits: Array, offsets: Array, weights: Array) -> Array:
+    """Return Σ weight × (±1) over the trees `splits[offsets[t]:offsets[t + 1]]`.
+
+    `binned` is (features, rows) uint8. All rows of a block go through a split at once, as bits.
+    """
+    score = np.zeros(binned.shape[1], np.float32)
+    in_parallel(_votes, len(score), 10_000, binned, splits, offsets, weights.astype("f4"), score)
+    return score
+
+
+@cpu_kernel
+def _votes(
+    start: int,
+    stop: int,
+    binned: Array,
+    splits: Array,
+    offsets: Array,
+    weights: Array,
+    score: Array,
+) -> None:
+    one = np.uint64(1)
+    is_low = np.empty((len(binned), BINS, _WORDS), np.uint64)
+    is_signal = np.zeros((_FIRST_SPLIT + np.diff(offsets).max(), _WORDS), np.uint64)
+    is_signal[SIGNAL] = ~np.uint64(0)
+    total = np.empty((32, 2 * _WORDS), np.float32)
+    for first in range(start, stop, 64 * _WORDS):
+        rows = min(64 * _WORDS, stop - first)
+        is_low[:] = 0
+        for feature in range(len(binned)):
+            masks = is_low[feature]
+            for row in span(0, rows):
+                masks[binned[feature, first + np.int64(row)], row >> np.uint64(6)] |= one << (
+                    row & np.uint64(63)
+                )
+            for k in range(1, BINS):
+                for word in range(_WORDS):
+                    masks[k, word] |= masks[k - 1, word]
+        total[:] = 0
+        for tree in range(len(weights)):
+            for split in range(offsets[tree], offsets[tree + 1]):
+                mask = is_low[splits[split, 0], splits[split, 1]]
+                low, high = is_signal[splits[split, 2]], is_signal[splits[split, 3]]
+                result = is_signal[_FIRST_SPLIT + split - offsets[tree]]
+                for word in range(len(result)):
+                    result[word] = (mask[word] & low[word]) | (~mask[word] & high[word])
+            halves = is_signal[_FIRST_SPLIT + offsets[tree + 1] - offsets[tree] - 1].view(np.uint32)
+            weight = weights[tree]
+            for bit in range(32):
+                sums, which = total[bit], np.uint32(1 << bit)
+                for half in range(len(halves)):
+                    sums[half] += weight if np.uint32(halves[half] & which) else -weight
+        for row in range(rows):
+            score[first + row] = total[row % 32, row // 32]

@@ -1,0 +1,64 @@
+"""The neural taggers as ONNX, with the flat map in the graph where there is one."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from jetsieve.errors import InputError
+from jetsieve.models.exchange.tracer import Graph
+from jetsieve.models.taggers.base import Tagger
+from jetsieve.models.taggers.flat import Flat
+from jetsieve.models.taggers.neural import LOG_FLOOR, Neural
+
+
+def tagger_to_onnx(tagger: Tagger[Any]) -> bytes:
+    """`features` is (jets, inputs) in GeV, in the order of the `inputs` entry.
+
+    Gives `score` and `logit`.
+    """
+    network = tagger.base if isinstance(tagger, Flat) else tagger
+    if not isinstance(network, Neural):
+        raise InputError(
+            f"{tagger.title} is no network, so it has no ONNX form. DDT, k-NN, CSS and flat maps "
+            "export to correctionlib."
+        )
+    graph, names = Graph(), tagger.inputs
+    columns = dict(
+        zip(
+            names,
+            graph.columns(graph.input("features", ("jets", len(names))), len(names)),
+            strict=True,
+        )
+    )
+    logged = network.settings.logarithms
+    x = [
+        graph.log(graph.maximum(columns[k], LOG_FLOOR)) if k in logged else columns[k]
+        for k in network.inputs
+    ]
+    (logit,) = graph.columns(graph.dense(network.layers, graph.stack(x)), 1)
+    final = _flatten(graph, tagger, logit, columns) if isinstance(tagger, Flat) else logit
+    outputs = {"score": (graph.op("Sigmoid", final), ("jets",)), "logit": (logit, ("jets",))}
+    return graph.serialise(
+        outputs, {"inputs": json.dumps(names), "signal_side": tagger.signal_side}
+    )
+
+
+def _flatten(graph: Graph, tagger: Flat, logit: Any, columns: dict[str, Any]) -> Any:
+    """Linear interpolation in the table, as a product with one triangular weight for each axis."""
+    thresholds, logits, ranges = tagger.table
+    steps = graph.clip((graph.expand(logit) - thresholds[:-1]) / np.diff(thresholds), 0, 1)
+    places = [graph.sum(steps, 1)]
+    for name, (low, high), nodes in zip(
+        (tagger.settings.mass, tagger.settings.pt), np.log(ranges), logits.shape[1:], strict=True
+    ):
+        places.append(
+            graph.expand(
+                graph.clip((graph.log(columns[name]) - low) / (high - low), 0, 1) * (nodes - 1)
+            )
+        )
+    weights = [
+        graph.op("Relu", 1 - abs(x - np.arange(n, dtype=float)))
+        for x, n in zip(places, logits.shape, strict=True)
+    ]
+    return graph.op("Einsum", weights[0], logits, *weights[1:], equation="jk,kmp,jm,jp->j")

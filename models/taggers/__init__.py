@@ -1,0 +1,1 @@
+"""Jet taggers, plain and decorrelated from the jet mass."""

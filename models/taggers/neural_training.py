@@ -1,0 +1,200 @@
+"""Train the taggers' classifier, alone or against a penalty."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from jetsieve.errors import InputError
+from jetsieve.kernels.compile import Array
+from jetsieve.kernels.dense import Layer
+from jetsieve.models import affine
+from jetsieve.models.taggers.base import Sample
+from jetsieve.models.taggers.neural import ANNSettings, DisCoSettings, MoDeSettings, Neural
+from jetsieve.models.taggers.penalties import (
+    Adversary,
+    ReverseGradient,
+    distance_correlation,
+    moment_departure,
+)
+from jetsieve.models.taggers.weights import effective_size, training_weights
+from jetsieve.models.torch_layers import threads_for, to_layers, torch_device
+
+_CLASSIFIER_RATE = 0.05
+"""Against the adversary, the classifier learns this much slower than alone, so that it can
+keep up.
+"""
+_PENALTY_JETS = {"disco": 1024, "mode": 4096}
+Losses = Callable[[Tensor], Mapping[str, Tensor]]
+"""From a batch's rows to the terms of its loss."""
+
+
+class _Trainer:
+    def __init__(self, tagger: Neural[Any], sample: Sample) -> None:
+        self.settings = settings = tagger.settings
+        self.device = torch_device(settings.device)
+        pt, mass = (sample.columns.get(name) for name in (settings.pt, settings.mass))
+        weight = training_weights(settings.weighting, sample.signal, sample.weight, pt, mass)
+        used = weight > 0
+        self.effective = {
+            "signal": effective_size(weight[sample.signal]),
+            "background": effective_size(weight[~sample.signal]),
+        }
+        if min(self.effective.values()) < 10:
+            raise InputError(
+                "Signal and background hardly overlap in mass and pT, so they cannot be "
+                "reweighted alike."
+            )
+        # Both classes count alike, whatever their sizes.
+        weight = weight / np.where(
+            sample.signal, weight[sample.signal].sum(), weight[~sample.signal].sum()
+        )
+
+        def tensor(x: Array) -> Tensor:
+            return torch.tensor(x[used], dtype=torch.float32, device=self.device)
+
+        def scaled(x: Array | None, low: float, high: float) -> Tensor:
+            return tensor(
+                np.zeros(len(used)) if x is None else ((x - low) / (high - low)).clip(0, 1)
+            )
+
+        self.x, self.label = tensor(tagger.features(sample.columns).T), tensor(sample.signal)
+        self.weight = tensor(weight / weight[used].mean())
+        self.mass = scaled(mass, *settings.mass_range)
+        self.log_pt = scaled(None if pt is None else np.log(pt), *np.log(settings.pt_range))
+        self.background_cdf = torch.tensor(
+            np.cumsum((sample.weight * ~sample.signal)[used]), device=self.device
+        )
+        self.batch_size = settings.batch_size or int(np.clip(len(self.x) // 50, 128, 8192))
+        self.epochs = settings.epochs or int(np.clip(len(self.x) // 10_000, 20, 200))
+        self.losses: dict[str, list[float]] = {}
+        widths = [self.x.shape[1], *settings.layers]
+        # Batch norm's ε would hide an input that is small throughout, as angularity is.
+        self.scale = 1 / self.x.std(dim=0).clamp(min=1e-12)
+        self.x = self.x * self.scale
+        blocks = [[nn.BatchNorm1d(a), nn.Linear(a, b), nn.ReLU()] for a, b in pairwise(widths)]
+        self.classifier = nn.Sequential(
+            *(m for block in blocks for m in block), nn.Linear(widths[-1], 1)
+        ).to(self.device)
+
+    def cross_entropy(self, logit: Tensor, rows: Tensor) -> Tensor:
+        return nn.functional.binary_cross_entropy_with_logits(
+            logit, self.label[rows], self.weight[rows]
+        )
+
+    def classify(self, rows: Tensor) -> dict[str, Tensor]:
+        return {"classifier": self.cross_entropy(self.classifier(self.x[rows])[:, 0], rows)}
+
+    def stage(self, epochs: int, losses: Losses, rates: Sequence[tuple[nn.Module, float]]) -> None:
+        """Minimise the sum of the losses, with an optimiser for each module."""
+        optimisers = [
+            torch.optim.Adam(module.parameters(), rate, fused=True) for module, rate in rates
+        ]
+        steps = max(len(self.x) // self.batch_size, 1)
+        for epoch in range(epochs):
+            sums: dict[str, Tensor] = {}
+            for step, rows in enumerate(
+                torch.randperm(len(self.x), device=self.device).tensor_split(steps)
+            ):
+                terms = losses(rows)
+                torch.stack(list(terms.values())).sum().backward()  # type: ignore[no-untyped-call]
+                decay = 0.5 * (1 + math.cos(math.pi * (epoch + step / steps) / epochs))
+                for optimiser, (_, rate) in zip(optimisers, rates, strict=True):
+                    optimiser.param_groups[0]["lr"] = rate * decay
+                    optimiser.step()
+                    optimiser.zero_grad()
+                sums = {name: term.detach() + sums.get(name, 0) for name, term in terms.items()}
+            done = len(self.losses.get("classifier", ()))
+            for name, total in sums.items():
+                if not math.isfinite(mean := total.item() / steps):
+                    raise InputError("The loss is no longer finite. Lower the learning_rate, or λ.")
+                self.losses.setdefault(name, [None] * done).append(mean)  # type: ignore[list-item]
+
+    def against_adversary(self, settings: ANNSettings) -> None:
+        """The paper's second and third stages: the adversary alone, and then both."""
+        adversary = Adversary(settings.adversary_units, settings.gaussians).to(self.device)
+
+        def losses(rows: Tensor, both: bool) -> dict[str, Tensor]:
+            with torch.set_grad_enabled(both):
+                logit = self.classifier(self.x[rows])[:, 0]
+            background = (self.label[rows] == 0).nonzero()[:, 0]
+            own = rows[background]
+            score = ReverseGradient.apply(logit[background].sigmoid(), settings.strength)  # type: ignore[no-untyped-call]
+            inferred = adversary(score, self.log_pt[own], self.mass[own]) @ self.weight[own]
+            return {
+                "classifier": self.cross_entropy(logit, rows),
+                "adversary": inferred / self.weight[own].sum().clamp(min=1e-9),
+            }
+
+        rate = settings.learning_rate
+        self.stage(max(self.epochs // 4, 1), lambda rows: losses(rows, False), [(adversary, rate)])
+        rates = [(adversary, rate), (self.classifier, _CLASSIFIER_RATE * rate)]
+        self.stage(2 * self.epochs, lambda rows: losses(rows, True), rates)
+
+    def penalised(self, settings: DisCoSettings | MoDeSettings, jets: int) -> Losses:
+        """The penalty sees background drawn by its own weights: that is the spectrum to
+        keep flat.
+        """
+
+        def losses(rows: Tensor) -> dict[str, Tensor]:
+            shares = torch.rand(jets, dtype=torch.float64, device=self.device)
+            drawn = torch.searchsorted(self.background_cdf, shares * self.background_cdf[-1])
+            logit, own = self.classifier(self.x[torch.cat([rows, drawn])])[:, 0].split(
+                [len(rows), jets]
+            )
+            if isinstance(settings, MoDeSettings):
+                penalty = moment_departure(own, self.mass[drawn], settings.order)
+            else:
+                penalty = distance_correlation(own.sigmoid(), self.mass[drawn])
+            return {
+                "classifier": self.cross_entropy(logit, rows),
+                "penalty": settings.strength * penalty,
+            }
+
+        return losses
+
+    def layers(self) -> list[Layer]:
+        """With each batch norm folded in at its running statistics, so no score depends on
+        a batch.
+        """
+        norms = [m for m in self.classifier if isinstance(m, nn.BatchNorm1d)]
+        layers = to_layers(nn.Sequential(*(m for m in self.classifier if m not in norms)))
+        for k, norm in enumerate(norms):
+            state = {
+                name: x.numpy(force=True).astype(float) for name, x in norm.state_dict().items()
+            }
+            scale = state["weight"] / np.sqrt(state["running_var"] + norm.eps)
+            layers[k] = affine.before(
+                layers[k], scale, state["bias"] - state["running_mean"] * scale
+            )
+        scale = self.scale.numpy(force=True)
+        return [affine.before(layers[0], scale, 0 * scale), *layers[1:]]
+
+
+def train_classifier(tagger: Neural[Any], sample: Sample) -> tuple[list[Layer], dict[str, Any]]:
+    """Return the classifier's layers, which give a logit, and a record of the training."""
+    settings = tagger.settings
+    on_card = torch_device(settings.device).type == "cuda"
+    # The user's own random numbers are left as they were.
+    with torch.random.fork_rng([torch.cuda.current_device()] if on_card else []):
+        torch.manual_seed(settings.seed)
+        trainer = _Trainer(tagger, sample)
+        with threads_for(trainer.batch_size):
+            losses: Losses = trainer.classify
+            if isinstance(settings, DisCoSettings | MoDeSettings):
+                losses = trainer.penalised(
+                    settings, min(_PENALTY_JETS[tagger.method], 2 * max(trainer.batch_size, 128))
+                )
+            trainer.stage(trainer.epochs, losses, [(trainer.classifier, settings.learning_rate)])
+            if isinstance(settings, ANNSettings):
+                trainer.against_adversary(settings)
+    record = {
+        "losses": trainer.losses,
+        "effective_training_jets": trainer.effective,
+        "batch_size": trainer.batch_size,
+    }
+    return trainer.layers(), record

@@ -1,0 +1,14 @@
+import click
+
+from jetsieve.analysis import inspection
+
+
+@click.command()
+@click.argument("file")
+@click.option("--layout", metavar="NAME|FILE", help="Read the file with this layout.")
+def inspect(file: str, layout: str | None) -> None:
+    """Say what FILE is and what it can feed.
+
+    For an unknown ntuple, print a layout to start from.
+    """
+    click.echo(inspection.inspect(file, layout))
