@@ -2,7 +2,7 @@ import argparse
 import importlib
 import os
 
-CPU = ("discriminants", "dipz", "pileup_job")
+CPU = ("discriminants", "dipz", "pileup_job", "taggers", "scaling")
 GPU = ("gpu_kernels", "gpu_job")
 
 parser = argparse.ArgumentParser(

@@ -71,9 +71,12 @@ def _dipz():
                 rates[name] = best_rate(
                     lambda n, peer=peer: finished(peer, *(x[:n] for x in tensors)), batches, 0.1
                 )
-    work = "`paper`, `predict`, data on the card"
-    yield versus(work, "jets", ours, "padded eager PyTorch", rates.pop("eager"))
-    yield versus(work, "jets", ours, "padded `torch.compile`", max(rates.values()))
+    eager = rates.pop("eager")
+    for work, rate in (("the fused kernel", kernel), ("`predict`, data on the card", ours)):
+        yield versus(f"`paper`, {work}", "jets", rate, "padded eager PyTorch", eager)
+        yield versus(
+            f"`paper`, {work}", "jets", rate, "padded `torch.compile`", max(rates.values())
+        )
     default = js.load_model()
     yield versus(
         "`default`, `predict`, data on the card",

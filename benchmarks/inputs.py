@@ -8,10 +8,9 @@ import uproot
 
 import jetsieve as js
 from jetsieve.kernels.jagged import join, offsets_from, record
-from jetsieve.models.storage import SHIPPED
 from jetsieve.simulation.nanoaod import read_events, write_events
 
-TTBAR = SHIPPED / "ttbar.root"
+TTBAR = js.sample("ttbar")
 
 
 def predictions(events, mean_jets, seed=0):

@@ -15,6 +15,7 @@ from typing import Any
 import dask
 from dask_jobqueue.htcondor import HTCondorCluster, HTCondorJob
 from distributed import Client, Security
+from distributed.deploy.spec import ProcessInterface
 
 from jetsieve.condor import pool
 from jetsieve.condor.job_files import HELD, SCRIPT, description, submit_commands, write_script
@@ -46,6 +47,11 @@ class _Job(HTCondorJob):  # type: ignore[misc]
         return await asyncio.to_thread(
             pool.call, "condor_submit", *spool, script_filename, cwd=self.folder
         )
+
+    async def close(self) -> None:
+        # dask-jobqueue leaves a job marked as running, and Dask then fails to close the cluster.
+        await super().close()
+        await ProcessInterface.close(self)
 
 
 class _Cluster(HTCondorCluster):  # type: ignore[misc]

@@ -173,13 +173,13 @@ def _adopt(stored: Result, plan: Result, path: Path) -> None:
         if not old.finished:
             continue
         new = planned.get((old.dataset, old.path, old.tree))
+        if new and not new.error and (old.identity, old.stamp) != (new.identity, new.stamp):
+            raise refuse(f"work on {old.path}, which has changed since")
         if new is None or (not new.error and old.finished[-1][1] > new.planned):
             raise refuse(f"work on {old.path} that this run does not ask for")
         if new.error:
             # What was summed before the file went away still counts.
             vars(new).update(vars(old), failed=[(a, b, new.error) for a, b in old.gaps()])
-        elif (old.identity, old.stamp) != (new.identity, new.stamp):
-            raise refuse(f"work on {old.path}, which has changed since")
         else:
             new.finish(old.finished)
     plan.tallies |= {name: tally for name, tally in stored.tallies.items() if name in plan.tallies}

@@ -176,10 +176,12 @@ def _uninterrupted() -> Iterator[None]:
         yield
         return
     caught: list[int] = []
-    previous = signal.signal(signal.SIGINT, lambda number, _: caught.append(number))
+    stops = signal.SIGINT, signal.SIGTERM
+    previous = [signal.signal(stop, lambda number, _: caught.append(number)) for stop in stops]
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, previous)
-    if caught:
-        signal.raise_signal(signal.SIGINT)
+        for stop, handler in zip(stops, previous, strict=True):
+            signal.signal(stop, handler)
+    for number in caught:
+        signal.raise_signal(number)

@@ -10,18 +10,28 @@ _WORDS = dict.fromkeys(("true", "yes"), "1") | dict.fromkeys(("false", "no"), "0
 _WORDS |= dict.fromkeys(("", "na", "n/a", "#n/a", "null", "none"), "nan")
 
 
-def numbers_from(column: pa.ChunkedArray, name: str, path: str, first_row: int, decimal_comma: bool = False) -> Array:
+def numbers_from(
+    column: pa.ChunkedArray, name: str, path: str, first_row: int, decimal_comma: bool = False
+) -> Array:
     """An empty cell is NaN. Any other that is not clearly a number is refused."""
-    text = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(column.cast(pa.string()))), "−", "-")
+    text = pc.replace_substring(
+        pc.utf8_lower(pc.utf8_trim_whitespace(column.cast(pa.string()))), "−", "-"
+    )
     if decimal_comma:
         # A point beside decimal commas separates thousands or is a slip, so it must not parse.
         text = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
-    text = pc.coalesce(pc.take(pa.array(_WORDS.values()), pc.index_in(text, pa.array(_WORDS.keys()))), text)
+    text = pc.coalesce(
+        pc.take(pa.array(_WORDS.values()), pc.index_in(text, pa.array(_WORDS.keys()))), text
+    )
     try:
         return pc.cast(text, pa.float64()).to_numpy()
     except pa.ArrowInvalid:
-        row = pc.index(pc.match_substring_regex(text, r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)$"), False).as_py()
+        row = pc.index(
+            pc.match_substring_regex(text, r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)$"), False
+        ).as_py()
     raise InputError(
-        f"In {path}, row {first_row + row + 1} of the data has '{column[row]}' for {name}, which is "
-        "not clearly a number. Use one decimal mark throughout, and no units or thousands separators."
+        f"In {path}, row {first_row + row + 1} of the data has '{column[row]}' for {name}, "
+        "which is "
+        "not clearly a number. Use one decimal mark throughout, and no units or thousands "
+        "separators."
     )

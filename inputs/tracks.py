@@ -9,20 +9,29 @@ from jetsieve.inputs.columns import Collection
 from jetsieve.inputs.layout import Layout
 from jetsieve.inputs.linking import link_tracks
 from jetsieve.kernels.compile import Array
-from jetsieve.kernels.cone import group_by_owner, nearest_jet, wrap_phi
-from jetsieve.kernels.jagged import Lists, offsets_from, take_lists
+from jetsieve.kernels.cone import from_jet, group_by_owner, nearest_jet
+from jetsieve.kernels.jagged import Lists, gather, offsets_from, take_lists
 
 TRACK_FIELDS = ("z", "z_error", "pt", "deta", "dphi", "d0", "chi2", "ndof", "q_over_p")
 MAX_TRACKS = 5_000
 """Tracks in a jet. At a pile-up of 200 a jet has under 200."""
 
+
+def _q_over_p(charge: Array, pt: Array, eta: Array) -> Array:
+    # NumPy's cosh is several times slower than its exp.
+    momentum = np.exp(eta)
+    momentum += 1 / momentum
+    momentum *= pt
+    return np.divide(2 * charge, momentum, out=momentum)
+
+
 _DERIVED: dict[str, tuple[tuple[str, ...], Callable[..., Array]]] = {
     "z_error": (("z_variance",), np.sqrt),
     "eta": (("theta",), lambda theta: -np.log(np.tan(theta / 2))),
     "pt": (("theta", "q_over_p"), lambda theta, q_over_p: np.sin(theta) / np.abs(q_over_p)),
-    "q_over_p": (("charge", "pt", "eta"), lambda charge, pt, eta: charge / (pt * np.cosh(eta))),
-    "deta": (("eta", "jet.eta"), np.subtract),
-    "dphi": (("phi", "jet.phi"), lambda phi, jet_phi: wrap_phi(phi - jet_phi)),
+    "q_over_p": (("charge", "pt", "eta"), _q_over_p),
+    "deta": (("eta", "jet.eta"), lambda eta, jets: from_jet(jets[0], eta, jets[1], False)),
+    "dphi": (("phi", "jet.phi"), lambda phi, jets: from_jet(jets[0], phi, jets[1], True)),
 }
 """How to make a field that a layout does not name, and from what."""
 
@@ -89,7 +98,7 @@ def read_tracks(
         if field not in made:
             if field in layout.tracks:
                 flat = tracks.column(layout.tracks[field], layout.scale(field))
-                made[field] = flat.take(index).astype(np.float32, copy=False)
+                made[field] = gather(flat, index)
             else:
                 parts, formula = _DERIVED[field]
                 with np.errstate(all="ignore"):
@@ -123,8 +132,6 @@ def read_tracks(
             "Check the layout's link.",
         )
     made = {
-        f"jet.{name}": np.repeat(jet_columns[name][chosen], counts)
-        for name in ("eta", "phi")
-        if f"d{name}" in fields and f"d{name}" not in layout.tracks
+        f"jet.{k}": (offsets, jet_columns[k][chosen]) for k in ("eta", "phi") if k in jet_columns
     }
     return Lists(offsets, {field: make(field, made, index) for field in fields}), lost

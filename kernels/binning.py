@@ -1,5 +1,7 @@
 """Histogram filling that works where the data is."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from jetsieve.kernels import device
@@ -34,22 +36,36 @@ def _search(edges: Array, x: Array, index: Array) -> None:
             step //= 2
 
 
-def accumulate(cells: Array, index: Array, weight: Array) -> None:
-    """Add each weight and its square to the (cells, 2) sums. A negative index is left out."""
+def accumulate(cells: Array, weight: Array, bins: Sequence[Array], where: Array = None) -> None:
+    """Add each weight and its square to (…, 2) sums, `where` that is true.
+
+    `bins` has an entry for each axis: one index for all weights, or at most three arrays of them.
+    """
     xp = device.module_of(cells)
+    arrays = [index.astype(np.int64, copy=False) for index in bins if not isinstance(index, int)]
+    part = cells[tuple(slice(None) if not isinstance(index, int) else index for index in bins)]
     if xp is np:
-        _accumulate(cells, index, weight)
+        part = part.reshape(*part.shape[:-1], *[1] * (3 - len(arrays)), 2, copy=False)
+        padding = [np.zeros(len(weight), np.int64)] * (3 - len(arrays))
+        _accumulate(
+            part, weight, np.ones(len(weight), bool) if where is None else where, *arrays, *padding
+        )
         return
-    weight = xp.where(index < 0, 0.0, weight)
-    xp.add.at(cells, xp.maximum(index, 0), xp.stack([weight, weight * weight], axis=1))
+    if where is not None:
+        weight, *arrays = (xp.where(where, x, 0) for x in (weight, *arrays))
+    # The indices that are the same for all stay in: CuPy adds only into a whole array.
+    given = iter(arrays)
+    index = tuple(next(given) if not isinstance(x, int) else xp.full(len(weight), x) for x in bins)
+    xp.add.at(cells, index, xp.stack([weight, weight * weight], axis=1))
 
 
 @cpu_kernel
-def _accumulate(cells: Array, index: Array, weight: Array) -> None:
-    for k in range(len(index)):
-        if index[k] >= 0:
-            cells[np.uint64(index[k]), 0] += weight[k]
-            cells[np.uint64(index[k]), 1] += weight[k] * weight[k]
+def _accumulate(cells: Array, weight: Array, where: Array, a: Array, b: Array, c: Array) -> None:
+    for k in range(len(weight)):
+        if where[k]:
+            cell = cells[np.uint64(a[k]), np.uint64(b[k]), np.uint64(c[k])]
+            cell[0] += weight[k]
+            cell[1] += weight[k] * weight[k]
 
 
 def most_equal(offsets: Array, x: Array) -> Array:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from jetsieve.kernels.compile import Array, cpu_kernel, formula
+from jetsieve.kernels.compile import Array, cpu_kernel, formula, span
 
 
 @formula
@@ -53,3 +53,16 @@ def group_by_owner(owner: Array, n_owners: int) -> tuple[Array, Array]:
             index[cursor[target]] = element
             cursor[target] += 1
     return offsets, index
+
+
+@cpu_kernel
+def from_jet(offsets: Array, track: Array, jet: Array, is_angle: bool) -> Array:
+    """Each track's value less its jet's."""
+    out = np.empty_like(track)
+    for row in range(len(jet)):
+        for k in span(offsets[row], offsets[row + 1]):
+            out[k] = track[k] - jet[row]
+    if is_angle:
+        for k in range(len(out)):
+            out[k] = wrap_phi(out[k])
+    return out

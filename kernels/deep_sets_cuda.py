@@ -7,10 +7,11 @@ kernel's order.
 """
 
 import functools
+import math
 import weakref
 from typing import Any
 
-from numba import cuda, float32, int32
+from numba import cuda, float32, int32, uint32
 
 from jetsieve.kernels import device
 from jetsieve.kernels.compile import Array
@@ -19,6 +20,8 @@ from jetsieve.kernels.dense import INPUTS, OUTPUTS, RELU, START, pack
 from jetsieve.kernels.launch_cuda import launch
 
 _THREADS = 64
+_TRACK_SUMS = 64
+"""Sums that a thread keeps in registers for a track layer."""
 _JET_ROWS = 2
 _JETS = _THREADS * _JET_ROWS
 _ALIGNMENT = 16
@@ -26,76 +29,82 @@ _ALIGNMENT = 16
 _SHARED_FLOATS = 48 * 1024 // 4
 """What a block may declare statically on every card."""
 
-_uploaded: weakref.WeakKeyDictionary[DeepSets, tuple[Array, Array]] = weakref.WeakKeyDictionary()
+_prepared: weakref.WeakKeyDictionary[DeepSets, tuple[Any, Array, Array]] = (
+    weakref.WeakKeyDictionary()
+)
 
 
 def fused_forward(network: DeepSets, jet_x: Array, track_x: Array, offsets: Array) -> Array:
     """See `DeepSets.__call__`. A network too wide for the chip takes the plain path."""
     xp = device.module_of(jet_x)
-    shape = kernel_shape(network)
-    kernel = build_kernel(*shape)
+    if network not in _prepared:
+        _prepared[network] = _prepare(network, xp)
+    kernel, weights, table = _prepared[network]
     if kernel is None:
         return network.plain(jet_x, track_x, offsets)
-    if network not in _uploaded:
-        strides = [shape[0]] * len(network.track) + [shape[2]] * len([*network.jet, *network.head])
-        weights, table = pack(network.layers, strides)
-        _uploaded[network] = xp.asarray(weights), xp.asarray(table)
     n_jets = jet_x.shape[1]
     out = xp.empty((len(network.head[-1].bias), n_jets), "f4")
     if n_jets:
         depths = len(network.track), len(network.jet)
-        arguments = *_uploaded[network], *depths, jet_x, track_x, offsets, out
+        arguments = weights, table, *depths, jet_x, track_x, offsets, out
         launch(kernel, -(-n_jets // _JETS), _THREADS, *arguments)
     return out
 
 
-def kernel_shape(network: DeepSets) -> tuple[int, ...]:
-    """The most outputs and inputs of a track layer, then of a jet or head layer."""
-    return tuple(
+def _prepare(network: DeepSets, xp: Any) -> tuple[Any, Array, Array]:
+    """Return the kernel, and the weights on the card with each stack's layers padded to one
+    width.
+    """
+    stacks = network.track, [*network.jet, *network.head]
+    track_width, track_inputs, jet_width, jet_inputs = (
         -(-max(layer.weight.shape[axis] for layer in layers) // 4) * 4
-        for layers in (network.track, [*network.jet, *network.head])
+        for layers in stacks
         for axis in (0, 1)
     )
+    weights, table = pack(
+        network.layers, [track_width] * len(stacks[0]) + [jet_width] * len(stacks[1])
+    )
+    # The track layers are used again and again, so they stay. Of the others, one is there at a
+    # time.
+    staged = max(int(table[len(network.track), START]), (jet_inputs + 1) * jet_width)
+    kernel = _build_kernel(track_width, track_inputs, jet_width, jet_inputs, staged)
+    return kernel, xp.asarray(weights), xp.asarray(table)
 
 
 def _layer_function(width: int, rows: int) -> Any:
     """A layer of `width` outputs for `rows` rows a thread. Constant sizes let the sums unroll."""
     tile_rows = rows * _THREADS
 
-    def layer(weights: Array, table: Array, index: int, staged: Array, tile: Array) -> None:
-        thread, inputs, start = cuda.threadIdx.x, table[index, INPUTS], table[index, START]
-        cuda.syncthreads()
-        for k in range(thread, (inputs + 1) * width, _THREADS):
-            staged[k] = weights[start + k]
-        cuda.syncthreads()
+    def layer(staged: Array, first_row: int, inputs: int, relu: int, tile: Array) -> None:
+        own, first = uint32(cuda.threadIdx.x) * rows, uint32(first_row)
         sums = cuda.local.array((width, rows), float32)
         for output in range(width):
             for row in range(rows):
-                sums[output, row] = staged[output]
+                sums[output, row] = staged[first * width + output]
         for feature in range(inputs):
             for row in range(rows):
-                x = tile[feature * tile_rows + thread * rows + row]
+                x = tile[feature * tile_rows + own + row]
                 for output in range(width):
-                    sums[output, row] += staged[(feature + 1) * width + output] * x
-        relu = table[index, RELU] != 0
+                    sums[output, row] += staged[(first + feature + 1) * width + output] * x
+        floor = float32(0 if relu else -math.inf)
         for output in range(width):
             for row in range(rows):
                 total = sums[output, row]
-                clipped = float32(0) if relu & (total < float32(0)) else total
-                tile[output * tile_rows + thread * rows + row] = clipped
+                tile[output * tile_rows + own + row] = floor if total < floor else total
 
     return cuda.jit(device=True)(layer)
 
 
 @functools.cache
-def build_kernel(track_width: int, track_inputs: int, jet_width: int, jet_inputs: int) -> Any:
-    """Return the kernel for one `kernel_shape`, or None if it does not fit in shared memory."""
-    track_rows = 4 if track_width <= 16 else 2
+def _build_kernel(
+    track_width: int, track_inputs: int, jet_width: int, jet_inputs: int, staged_size: int
+) -> Any:
+    """Return the kernel for the most outputs and inputs of each stack, or None if it cannot fit."""
+    track_rows = max(_TRACK_SUMS // max(track_width, 16), 2)
     tile_tracks = track_rows * _THREADS
     tile_size = max(
         max(track_width, track_inputs) * tile_tracks, max(jet_width, jet_inputs) * _JETS
     )
-    staged_size = max((track_inputs + 1) * track_width, (jet_inputs + 1) * jet_width)
     if tile_size + staged_size > _SHARED_FLOATS:
         return None
     track_layer = _layer_function(track_width, track_rows)
@@ -119,6 +128,8 @@ def build_kernel(track_width: int, track_inputs: int, jet_width: int, jet_inputs
             for row in range(_JET_ROWS):
                 pooled[feature, row] = 0
 
+        for k in range(thread, table[track_depth, START], _THREADS):
+            staged[k] = weights[k]
         last_track = offsets[min(first + _JETS, n_jets)]
         for first_track in range(offsets[first], last_track, tile_tracks):
             tracks = min(tile_tracks, last_track - first_track)
@@ -126,8 +137,10 @@ def build_kernel(track_width: int, track_inputs: int, jet_width: int, jet_inputs
             for feature in range(track_x.shape[0]):
                 for k in range(thread, tracks, _THREADS):
                     tile[feature * tile_tracks + k] = track_x[feature, first_track + k]
+            cuda.syncthreads()
             for index in range(track_depth):
-                track_layer(weights, table, index, staged, tile)
+                first_row = uint32(table[index, START]) // track_width
+                track_layer(staged, first_row, table[index, INPUTS], table[index, RELU], tile)
             cuda.syncthreads()
             for row in range(_JET_ROWS):
                 jet = first + row * _THREADS + thread
@@ -153,7 +166,12 @@ def build_kernel(track_width: int, track_inputs: int, jet_width: int, jet_inputs
                         if feature < latent:
                             k = row * _THREADS + thread
                             tile[(beside + feature) * _JETS + k] = pooled[feature, row]
-            jet_layer(weights, table, index, staged, tile)
+            inputs, start = table[index, INPUTS], table[index, START]
+            cuda.syncthreads()
+            for k in range(thread, (inputs + 1) * jet_width, _THREADS):
+                staged[k] = weights[start + k]
+            cuda.syncthreads()
+            jet_layer(staged, 0, inputs, table[index, RELU], tile)
         cuda.syncthreads()
         for output in range(out.shape[0]):
             for k in range(thread, jets, _THREADS):

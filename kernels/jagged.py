@@ -45,6 +45,15 @@ def _count_up(starts: Array, offsets: Array, index: Array) -> None:
             index[element] = shift + np.int64(element)
 
 
+@cpu_kernel
+def gather(column: Array, index: Array) -> Array:
+    """`column[index]` as float32, for an index that is known to be in range."""
+    out = np.empty(len(index), np.float32)
+    for k in range(len(index)):
+        out[k] = column[np.uint64(index[k])]
+    return out
+
+
 def split(array: Any, name: str = "the array") -> tuple[Array, ak.Array]:
     """Take off the outermost lists: return their offsets, from 0, and what they hold."""
     layout = ak.to_layout(array, regulararray=True).materialize()

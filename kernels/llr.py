@@ -7,11 +7,14 @@ jet's belonging to the vertex, so no group is ever enumerated:
 
     LLR = ln [ ∫ b Σ_{k ≥ n} e_k(ρ r) dz / ∫ b Σ_{k < n} e_k(ρ r) dz ]
 
-Each p is a sum of Gaussians. Every term of the integrand is assigned to its narrowest Gaussian, on
-whose scale it is smooth, and is summed on a short grid there. That costs O(m² n).
+Each p is a sum of Gaussians, less those whose peak adds under ε to r. Every term of the integrand
+is assigned to its narrowest Gaussian, on whose scale it is smooth, and is summed on a short grid
+there. That costs O(m² n).
 """
 
 import math
+
+from numba import int64, uint64
 
 from jetsieve.kernels import device
 from jetsieve.kernels.compile import Array, formula, span
@@ -22,20 +25,22 @@ SATURATION = 400.0
 """|LLR| is capped here, which takes some sixty precise jets from one vertex."""
 BEAM_REACH = 3.0
 """Beyond this many widths b(z) is held level, or a vague jet there would count as evidence."""
+_LEVEL = math.exp(-0.5 * BEAM_REACH**2)
 _NODES = 16
 _STEP = 0.5
 """Of the grid, in the narrowest Gaussian's σ."""
 _TAIL = 6.0
 """A Gaussian is zero beyond this many σ."""
-_NEGLIGIBLE = 1e-3
-"""A Gaussian is left out where it adds less than this share of ε to r."""
 _RESCALE = 1e200
 _MAX_RATIO = 1e8
 _SAFE_JETS = 24
 """`_MAX_RATIO` to this power is below `_RESCALE`."""
-_ROOT_TAU = math.sqrt(math.tau)
+_GRID_WEIGHT = _STEP / math.sqrt(math.tau)
+# The scratch array has a column for each node, and these rows. Row `_STATES + k` is e_k. After
+# those, each row is a Gaussian, with the columns below.
 _Z, _FACTOR, _RATIO, _STATES = range(4)
-"""Rows of the scratch array, which has a column for each node. Row `_STATES + k` is e_k."""
+_MEAN, _WIDTH, _WEIGHT = range(3)
+_JET, _NEAR = range(2)
 
 
 def log_odds(
@@ -56,10 +61,12 @@ def log_odds(
     """
     xp, size = device.module_of(means), len(offsets) - 1
     value = xp.empty(size)
-    pool = means.shape[1] if m is None else m
+    longest = int(xp.diff(offsets).max()) if size else 0
+    pool = longest if m is None else min(m, longest)
     constants = float(beam_centre), float(beam_width), float(outliers), float(prior_odds)
     arguments = offsets, weights, means, widths, n, pool, *constants, value
-    _for_each_event(size, *arguments, reals=(_STATES + n + 1, _NODES))
+    slots = pool * len(means) + 1
+    _for_each_event(size, *arguments, reals=(_STATES + n + 1 + slots, _NODES), integers=(slots, 2))
     return value
 
 
@@ -82,11 +89,11 @@ def _add_jet(reals: Array, n: int, highest: int) -> None:
     ratio = reals[_RATIO]
     if highest >= n:
         gathered, below = reals[_STATES + n], reals[_STATES + n - 1]
-        for node in span(0, reals.shape[1]):
+        for node in span(0, _NODES):
             gathered[node] += ratio[node] * (gathered[node] + below[node])
     for k in range(min(highest, n - 1), 0, -1):
         state, below = reals[_STATES + k], reals[_STATES + k - 1]
-        for node in span(0, reals.shape[1]):
+        for node in span(0, _NODES):
             state[node] += ratio[node] * below[node]
 
 
@@ -106,10 +113,78 @@ def _rescale(reals: Array, n: int) -> int:
 
 
 @formula
+def _integrate_around(
+    reals: Array,
+    integers: Array,
+    anchor: int,
+    near: int,
+    n: int,
+    centre: float,
+    beam: float,
+    gain: float,
+    floor: float,
+) -> tuple[int, int]:
+    """Sum the terms of one anchor and its `near` Gaussians into the states' first column.
+
+    Returns the number of jets in them, and how often they were rescaled.
+    """
+    parts, z, factor, ratio = reals[_STATES + n + 1 :], reals[_Z], reals[_FACTOR], reals[_RATIO]
+    mean, width, weight = parts[anchor, _MEAN], parts[anchor, _WIDTH], parts[anchor, _WEIGHT]
+    for k in span(_STATES, _STATES + n + 1):
+        for node in span(0, _NODES):
+            reals[k, node] = 0.0
+    if near == 0:
+        reals[_STATES + 1, 0] = gain * weight
+        return 1, 0
+
+    first, inverse_beam = reals[_STATES + 1], 1 / beam
+    for node in span(0, _NODES):
+        x = _STEP * (node - 0.5 * (_NODES - 1))
+        z[node], ratio[node] = x * width, 0.0
+        density = _gaussian((mean + x * width - centre) * inverse_beam)
+        factor[node] = gain * beam / (density if density > _LEVEL else _LEVEL)
+        first[node] = (gain * weight * _GRID_WEIGHT) * _gaussian(x)
+    jets, scale = 1, 0
+    for place in range(near):
+        part = integers[place, _NEAR]
+        distance, inverse = mean - parts[part, _MEAN], 1 / parts[part, _WIDTH]
+        height = parts[part, _WEIGHT] * inverse
+        for node in span(0, _NODES):
+            ratio[node] += height * _gaussian((z[node] + distance) * inverse)
+        if place + 1 == near or integers[integers[place + 1, _NEAR], _JET] != integers[part, _JET]:
+            for node in span(0, _NODES):
+                scaled = floor + ratio[node] * factor[node]
+                ratio[node] = scaled if scaled < _MAX_RATIO else _MAX_RATIO
+            jets += 1
+            _add_jet(reals, n, jets)
+            for node in span(0, _NODES):
+                ratio[node] = 0.0
+            if jets > _SAFE_JETS:
+                scale += _rescale(reals, n)
+    for node in span(1, _NODES):
+        for k in span(_STATES + 1, _STATES + n + 1):
+            reals[k, 0] += reals[k, node]
+    return jets, scale
+
+
+@formula
+def _with_outliers(reals: Array, n: int, outliers: int, floor: float) -> tuple[float, float]:
+    """Multiply by (1 + floor) for each further jet; return the orders below n, and the rest."""
+    fewer, enough = 0.0, reals[_STATES + n, 0]
+    for _ in range(outliers):
+        enough += floor * (enough + reals[_STATES + n - 1, 0])
+        for k in range(n - 1, 0, -1):
+            reals[_STATES + k, 0] += floor * reals[_STATES + k - 1, 0]
+    for k in range(n):
+        fewer += reals[_STATES + k, 0]
+    return fewer, enough
+
+
+@formula
 def _log_odds(
     event: int,
     reals: Array,
-    _integers: Array,
+    integers: Array,
     offsets: Array,
     weights: Array,
     means: Array,
@@ -122,72 +197,44 @@ def _log_odds(
     odds: float,
     value: Array,
 ) -> None:
-    start, gaussians, nodes = offsets[event], len(means), reals.shape[1]
-    m = min(offsets[event + 1] - start, pool)
-    valid = True
-    for g in range(gaussians):
-        for jet in span(start, offsets[event + 1]):
-            valid &= (
-                (abs(means[g, jet]) < LIMIT)
-                & (widths[g, jet] > 1 / LIMIT)
-                & (widths[g, jet] < LIMIT)
+    start, parts = offsets[event], reals[_STATES + n + 1 :]
+    m, count, valid = min(offsets[event + 1] - start, pool), uint64(0), True
+    for jet in range(offsets[event + 1] - start):
+        for g in range(len(means)):
+            mean, width, weight = (
+                means[g, start + jet],
+                widths[g, start + jet],
+                weights[g, start + jet],
             )
+            valid &= (abs(mean) < LIMIT) & (width > 1 / LIMIT) & (width < LIMIT)
+            parts[count, _MEAN], parts[count, _WIDTH], parts[count, _WEIGHT] = mean, width, weight
+            integers[count, _JET] = jet
+            density = max(_gaussian((mean - centre) / beam), _LEVEL)
+            count += uint64((jet < m) & (weight * beam > outliers * density * width))
     if m < n or not valid:
         value[event] = -math.inf if valid else math.nan
         return
 
-    # The terms without any Gaussian are binomial in ε.
-    floor, term, fewer, enough, scale = odds * outliers, 1.0, 0.0, 0.0, 0
-    for k in range(m + 1):
-        fewer, enough = (fewer + term, enough) if k < n else (fewer, enough + term)
-        term *= floor * (m - k) / (k + 1)
-
-    z, factor, ratio = reals[_Z], reals[_FACTOR], reals[_RATIO]
-    level = math.exp(-0.5 * BEAM_REACH**2)
-    for anchor in range(start, start + m):
-        for own in range(gaussians):
-            mean, width, weight = means[own, anchor], widths[own, anchor], weights[own, anchor]
-            if weight * beam < _NEGLIGIBLE * outliers * level * width:
-                continue
-            reals[_STATES:] = 0.0
-            first, inverse_beam = reals[_STATES + 1], 1 / beam
-            for node in span(0, nodes):
-                x = _STEP * (node - 0.5 * (_NODES - 1))
-                z[node] = x * width
-                density = _gaussian((mean + x * width - centre) * inverse_beam)
-                factor[node] = (
-                    odds * (1 - outliers) * beam / (density if density > level else level)
-                )
-                first[node] = (odds * (1 - outliers) * weight * _STEP / _ROOT_TAU) * _gaussian(x)
-            highest, own_scale = 1, 0
-            for jet in range(start, start + m):
-                if jet == anchor:
-                    continue
-                ratio[:] = 0.0
-                for g in range(gaussians):
-                    other, distance = widths[g, jet], mean - means[g, jet]
-                    wider = (other > width) | ((other == width) & (jet > anchor))
-                    if wider & (abs(distance) < _TAIL * other + 0.5 * _STEP * _NODES * width):
-                        inverse = 1.0 / other
-                        height = weights[g, jet] * inverse
-                        for node in span(0, nodes):
-                            ratio[node] += height * _gaussian((z[node] + distance) * inverse)
-                for node in span(0, nodes):
-                    scaled = floor + ratio[node] * factor[node]
-                    ratio[node] = scaled if scaled < _MAX_RATIO else _MAX_RATIO
-                highest += 1
-                _add_jet(reals, n, highest)
-                if highest > _SAFE_JETS:
-                    own_scale += _rescale(reals, n)
-            while scale < own_scale:
-                fewer, enough, scale = fewer / _RESCALE, enough / _RESCALE, scale + 1
-            shrink = 1.0 if own_scale == scale else _RESCALE ** float(own_scale - scale)
-            for node in range(_NODES):
-                below = 0.0
-                for k in range(1, n):
-                    below += reals[_STATES + k, node]
-                fewer += shrink * below
-                enough += shrink * reals[_STATES + n, node]
+    floor, gain, scale = odds * outliers, odds * (1 - outliers), 0
+    for k in range(n + 1):
+        reals[_STATES + k, 0] = k == 0
+    fewer, enough = _with_outliers(reals, n, m, floor)
+    for anchor in span(0, count):
+        mean, width, near = parts[anchor, _MEAN], parts[anchor, _WIDTH], uint64(0)
+        for part in span(0, count):
+            other = parts[part, _WIDTH]
+            wider = (other > width) | ((other == width) & (part > anchor))
+            close = abs(parts[part, _MEAN] - mean) < _TAIL * other + 0.5 * _STEP * _NODES * width
+            integers[near, _NEAR] = part
+            near += uint64(wider & close & (integers[part, _JET] != integers[anchor, _JET]))
+        jets, own_scale = _integrate_around(
+            reals, integers, anchor, int64(near), n, centre, beam, gain, floor
+        )
+        own_fewer, own_enough = _with_outliers(reals, n, m - jets, floor)
+        while scale < own_scale:
+            fewer, enough, scale = fewer / _RESCALE, enough / _RESCALE, scale + 1
+        shrink = 1.0 if own_scale == scale else _RESCALE ** float(own_scale - scale)
+        fewer, enough = fewer + shrink * own_fewer, enough + shrink * own_enough
     ratio_of_sums = math.log(max(enough, 1e-300)) - math.log(max(fewer, 1e-300))
     value[event] = min(max(ratio_of_sums, -SATURATION), SATURATION)
 

@@ -14,6 +14,7 @@ from jetsieve.kernels.compile import Array
 from jetsieve.kernels.jagged import join, offsets_from, split, values
 from jetsieve.kernels.llr import log_odds
 from jetsieve.kernels.mlpl import LIMIT, best_groups
+from jetsieve.models.dipz.output import evidence
 from jetsieve.settings import Settings
 
 Group = tuple[int, int | None]
@@ -27,7 +28,7 @@ class VertexPrior(Settings):
     """Mean z of the collisions, in mm."""
     beam_width: PositiveFloat = 38.0
     """Spread of the collisions in z, in mm."""
-    outliers: float = Field(0.02, gt=0, lt=1)
+    outliers: float = Field(0.01, gt=0, lt=1)
     """Share of the jets whose predicted z says nothing about their vertex."""
     prior_odds: float = Field(1.0, gt=0, le=10)
     """Odds that a jet belongs to the vertex sought."""
@@ -114,8 +115,11 @@ def llr(
         _, gaussians = split(split(z.mixture)[1])
         columns = (_move(values(gaussians[name]), xp) for name in ("weight", "mean", "width"))
         parts = [xp.ascontiguousarray(column.reshape(len(means), -1).T) for column in columns]
-    value = log_odds(offsets, *parts, n, m, *VertexPrior(**prior).constants())  # type: ignore[call-arg]
-    _refuse_invalid(value, offsets, *parts[1:])
+    weights, means, widths = parts
+    value = log_odds(
+        offsets, evidence(weights), means, widths, n, m, *VertexPrior(**prior).constants()
+    )
+    _refuse_invalid(value, offsets, means, widths)
     return _move(value, home)
 
 

@@ -24,7 +24,7 @@ from jetsieve.kernels.llr import log_odds
 from jetsieve.kernels.mlpl import best_groups
 from jetsieve.kernels.tracks import baselines
 from jetsieve.models.dipz.model import Dipz, load_model
-from jetsieve.models.dipz.output import Estimate
+from jetsieve.models.dipz.output import Estimate, evidence
 from jetsieve.models.dipz.typical import SCALES, scale_columns
 from jetsieve.processors import pileup_book as axes
 from jetsieve.processors.base import Events, Processor, ProcessorSettings
@@ -244,7 +244,15 @@ class PileupProcessor(Processor):
     def _score(self, kind: str, n: int, m: int | None, offsets: Array, estimate: Estimate) -> Array:
         if kind == "mlpl":
             return best_groups(offsets, estimate.z, estimate.sigma, n, m)[0]
-        return log_odds(offsets, *estimate[2:], n, m, *self.settings.constants())
+        return log_odds(
+            offsets,
+            evidence(estimate.weights),
+            estimate.means,
+            estimate.widths,
+            n,
+            m,
+            *self.settings.constants(),
+        )
 
     def _classes(self, jets: Lists, sizes: Array, role: str | None) -> Array:
         xp, needed = device.module_of(sizes), self.settings.signal_jets

@@ -35,17 +35,12 @@ class Entries:
 
     book: Book
     counts: dict[str, float] = field(default_factory=dict)
-    fills: list[tuple[str, Array, Array]] = field(default_factory=list)
+    fills: list[tuple[str, Array, Sequence[Array], Array]] = field(default_factory=list)
     columns: dict[str, Any] = field(default_factory=dict)
 
     def fill(self, name: str, weight: Array, *bins: Array, where: Array = None) -> None:
         """Add to a histogram. `bins` has an index for each axis, in which underflow counts as 0."""
-        index = 0
-        for axis, position in zip(self.book[name], bins, strict=True):
-            index = index * axis.extent + position
-        if where is not None:
-            index = device.module_of(weight).where(where, index, -1)
-        self.fills.append((name, index, weight))
+        self.fills.append((name, weight, bins, where))
 
 
 @dataclass
@@ -56,11 +51,11 @@ class Tally:
     counts: Counter[str] = field(default_factory=Counter)
 
     def enter(self, entries: Entries) -> None:
-        for name, index, weight in entries.fills:
+        for name, weight, bins, where in entries.fills:
+            shape = [axis.extent for axis in entries.book[name]]
             if name not in self.cells:
-                size = math.prod(axis.extent for axis in entries.book[name])
-                self.cells[name] = device.module_of(weight).zeros((size, 2))
-            accumulate(self.cells[name], index, weight)
+                self.cells[name] = device.module_of(weight).zeros((math.prod(shape), 2))
+            accumulate(self.cells[name].reshape(*shape, 2), weight, bins, where)
         self.counts.update(entries.counts)
 
     def on_host(self) -> "Tally":

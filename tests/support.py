@@ -12,10 +12,9 @@ import jetsieve as js
 from jetsieve.cli import main
 from jetsieve.kernels.deep_sets import DeepSets
 from jetsieve.kernels.dense import Layer
-from jetsieve.models.storage import SHIPPED
 
-TTBAR = str(SHIPPED / "ttbar.root")
-BOOSTED = {name: [str(SHIPPED / f"{name}.root")] for name in ("w", "qcd")}
+TTBAR = str(js.sample("ttbar"))
+BOOSTED = {name: [str(js.sample(name))] for name in ("w", "qcd")}
 run = functools.partial(js.run, progress=False)
 
 

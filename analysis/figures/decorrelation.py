@@ -27,7 +27,7 @@ from jetsieve.kernels.divergence import jsd_limit
 
 Names = Sequence[str] | None
 _FAMILIES = {
-    "tau21": 0, "ddt": 0, "d2": 1, "knn": 1, "css": 6, "nn": 4, "ann": 4, "adaboost": 5, 
+    "tau21": 0, "ddt": 0, "d2": 1, "knn": 1, "css": 6, "nn": 4, "ann": 4, "adaboost": 5,
     "uboost": 5, "flat": 2, "planing": 7, "disco": 9, "mode": 8,
 }  # fmt: skip
 """A decorrelated tagger has the colour of its plain counterpart, in every figure."""

@@ -123,7 +123,8 @@ def _stages(tagger: UBoost, ax: Axes) -> None:
 def _cuts(tagger: Flat, ax: Axes) -> None:
     thresholds, logits, ranges = tagger.table
     masses, pts = (
-        np.geomspace(ends[0], ends[1], count) for ends, count in zip(ranges, logits.shape[1:], strict=True)
+        np.geomspace(ends[0], ends[1], count)
+        for ends, count in zip(ranges, logits.shape[1:], strict=True)
     )
     for colour, node in zip(COLOURS, (2, len(pts) // 2, len(pts) - 3), strict=False):
         for share, line in ((0.5, "--"), (0.05, "-")):

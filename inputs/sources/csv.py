@@ -26,6 +26,10 @@ _DECIMAL_COMMA = re.compile(r"\s*[-+−]?\d*,\d+([eE][-+]?\d+)?\s*")
 _THOUSANDS = re.compile(r"\s*[-+−]?[1-9]\d{0,2},\d{3}\s*")
 
 
+def _is_numeric(row: list[str]) -> bool:
+    return 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in row) > sum(map(bool, row))
+
+
 class CsvSource(Source):
     container = "CSV"
 
@@ -46,31 +50,28 @@ class CsvSource(Source):
         """The header is the last row of words before the first row of numbers, whatever is
         above.
         """
-        widest = 1
+        candidates = []
         for separator in _SEPARATORS:
+            split = (
+                next(csv.reader([x], delimiter=separator, skipinitialspace=True), []) for x in lines
+            )
             rows = [
-                (k, next(csv.reader([line], delimiter=separator, skipinitialspace=True), []))
-                for k, line in enumerate(lines)
+                (k, row) for k, row in enumerate(split) if sum(bool(x.strip()) for x in row) > 1
             ]
-            rows = [(k, row) for k, row in rows if sum(bool(cell.strip()) for cell in row) > 1]
-            numeric = [
-                2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in row) > sum(map(bool, row))
-                for _, row in rows
-            ]
-            first = numeric.index(True) if True in numeric else len(rows)
-            if first and len(rows[first - 1][1]) > widest:
-                (line, header), widest = rows[first - 1], len(rows[first - 1][1])
-                self._separator, self._skipped, cells = (
-                    separator,
-                    line + 1,
-                    [x for _, row in rows[first:] for x in row],
-                )
-        if widest == 1:
+            first = next((k for k, (_, row) in enumerate(rows) if _is_numeric(row)), len(rows))
+            if first:
+                line, header = rows[first - 1]
+                fits = first < len(rows) and len(rows[first][1]) == len(header)
+                cells = [cell for _, row in rows[first:] for cell in row]
+                candidates.append((fits, -line, len(header), separator, header, cells))
+        if not candidates:
             raise InputError(
                 f"{self.path} has no header of column names above its numbers, separated by "
                 "commas, "
                 "semicolons or tabs. Add one, such as: pt,mass,label,tau21"
             )
+        _, line, _, self._separator, header, cells = max(candidates)
+        self._skipped = 1 - line
         self.names = [
             name.strip().lstrip("# ") or f"column {k + 1}" for k, name in enumerate(header)
         ]
@@ -100,7 +101,7 @@ class CsvSource(Source):
                     pyarrow.csv.ReadOptions(
                         column_names=names, use_threads=False, block_size=1 << 24
                     ),
-                    pyarrow.csv.ParseOptions(self._separator, invalid_row_handler=skip),
+                    pyarrow.csv.ParseOptions(delimiter=self._separator, invalid_row_handler=skip),
                     pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
                 )
                 if ragged:
@@ -125,5 +126,9 @@ class CsvSource(Source):
             if self._cursor is None or self._cursor.position > start:
                 self._cursor = Cursor(self._batches(), 0)
             self._rows, self._span = self._cursor.take(start, stop), (start, stop)
-        return {name: ak.Array(numbers_from(self._rows[name], name, self.path, start, self._decimal_comma)) for name in names}
-
+        return {
+            name: ak.Array(
+                numbers_from(self._rows[name], name, self.path, start, self._decimal_comma)
+            )
+            for name in names
+        }

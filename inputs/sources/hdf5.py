@@ -95,9 +95,7 @@ class Hdf5Source(Source):
             fields = list(
                 {p.field: None for p in places.values() if p.dataset == dataset and p.field}
             )
-            blocks[dataset] = (
-                self._file[dataset].fields(fields) if fields else self._file[dataset]
-            )[rows]
+            blocks[dataset] = _rows_of(self._file[dataset], fields, rows)
         for name, (dataset, field, position) in places.items():
             column = blocks[dataset][field] if field else blocks[dataset]
             column = column if position is None else column[:, position]
@@ -110,6 +108,17 @@ class Hdf5Source(Source):
     def close(self) -> None:
         self._file.close()
         self._handle.close()
+
+
+def _rows_of(dataset: Any, fields: list[str], rows: slice) -> Array:
+    if "pandas_type" not in dataset.parent.attrs:
+        return (dataset.fields(fields) if fields else dataset)[rows]
+    # pandas stores booleans as bit fields, which h5py can only copy and not convert.
+    block = np.empty((rows.stop - rows.start, *dataset.shape[1:]), dataset.dtype)
+    wanted = dataset.id.get_space()
+    wanted.select_hyperslab((rows.start, *[0] * (block.ndim - 1)), block.shape)
+    dataset.id.read(h5py.h5s.create_simple(block.shape), wanted, block, dataset.id.get_type())
+    return block
 
 
 def _fields(node: Any) -> tuple[str, ...]:

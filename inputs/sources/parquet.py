@@ -67,7 +67,9 @@ class ParquetSource(Source):
             table = cursor.take(start, stop)
             self._cursors[leaves] = cursor
         columns = {
-            name: numbers_from(column, name, self.path, start) if column.type in (pa.string(), pa.large_string()) else ak.from_arrow(column.combine_chunks())
+            name: numbers_from(column, name, self.path, start)
+            if column.type in (pa.string(), pa.large_string())
+            else ak.from_arrow(column.combine_chunks())
             for name, column in zip(table.column_names, table.columns, strict=True)
         }
         array = ak.Array(columns)

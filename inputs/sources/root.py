@@ -1,12 +1,13 @@
 """TTrees and RNTuples."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import awkward as ak
 import uproot
 
 from jetsieve.errors import InputError
-from jetsieve.inputs.sources.base import Source, descend
+from jetsieve.inputs.sources.base import Source
 
 _USUAL_TREES = ("Events", "CollectionTree", "EventData")
 _TREE_CLASSES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
@@ -16,7 +17,9 @@ class RootSource(Source):
     def __init__(self, path: str, tree: str | None) -> None:
         self.path = path
         # Each basket is read once, so uproot's cache of arrays would only hold memory.
-        self._file = uproot.open({path: None}, array_cache=None)
+        # A local file is read directly, which saves a hand-over between threads for each basket.
+        local = {"handler": uproot.MultithreadedFileSource, "use_threads": False}
+        self._file = uproot.open({path: None}, array_cache=None, **({} if "://" in path else local))
         self._tree = self._file[self._choose(tree)]
         self._is_ttree = isinstance(self._tree, uproot.TTree)
         self.container = f"ROOT {'TTree' if self._is_ttree else 'RNTuple'} '{self._tree.name}'"
@@ -26,7 +29,7 @@ class RootSource(Source):
             self.names = {branch.name: branch for branch in self._tree.itervalues()}
         else:
             # A field's name cannot hold a dot, so ATLAS writes a colon in its place.
-            self.names = {name.replace(":", "."): name for name in self._tree.keys()}  # noqa: SIM118
+            self.names = {name.replace(":", "."): name for name in _field_paths(self._tree)}
 
     def _choose(self, tree: str | None) -> str:
         classes = self._file.classnames(cycle=False)
@@ -46,8 +49,7 @@ class RootSource(Source):
         assert isinstance(self.names, dict)
         span = {"entry_start": start, "entry_stop": stop}
         if not self._is_ttree:
-            fields = self._tree.arrays([self.names[name] for name in names], **span)
-            return {name: descend(fields, self.names[name]) for name in names}
+            return {name: self._tree[self.names[name]].array(**span) for name in names}
         if "://" not in self.path:
             return {name: self.names[name].array(**span) for name in names}
         # Over a network, one request for all the baskets is worth a search through the branches.
@@ -68,3 +70,13 @@ class RootSource(Source):
 
     def close(self) -> None:
         self._file.close()
+
+
+def _field_paths(ntuple: Any) -> list[str]:
+    """As uproot's `keys`, which takes five seconds on a full NanoAOD."""
+    paths: list[list[str]] = []
+    for number, field in enumerate(ntuple.field_records):
+        above = [] if field.parent_field_id == number else paths[field.parent_field_id]
+        # `_0` is the element of a list.
+        paths.append(above if field.field_name == "_0" else [*above, field.field_name])
+    return [".".join(path) for path in paths]

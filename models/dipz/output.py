@@ -15,6 +15,8 @@ _COMPONENT_SEEDS = (0, 0, 1, 2, None)
 the last Gaussian is the beam spot, for a jet whose vertex left no track in it."""
 COMPONENTS: dict[Output, int] = {"gaussian": 1, "mixture": len(_COMPONENT_SEEDS)}
 WIDTHS: dict[Output, int] = {"gaussian": 2, "mixture": 3 * len(_COMPONENT_SEEDS) + 1}
+_DOUBT = 0.02
+"""A seed that is this likely to be wrong counts half. It was chosen on validation events."""
 _MAX_LOG = 12.0
 """Bounds every exponent, so that σ stays positive and finite on inputs unlike any in training."""
 
@@ -27,6 +29,20 @@ class Estimate(NamedTuple):
     weights: Sequence[Array]
     means: Sequence[Array]
     widths: Sequence[Array]
+
+
+def evidence(weights: Array) -> Array:
+    """The (components, jets) weights as the likelihood ratio is to take them.
+
+    A pile-up jet often has a seed at the hard vertex, from stray tracks, so such a match is far less
+    of a coincidence than the beam spot's width suggests. It counts only as far as the network
+    believes in that seed. One Gaussian is left as it is.
+    """
+    if len(weights) == 1:
+        return weights
+    belief = weights.copy()
+    belief[:2] = weights[0] + weights[1]
+    return weights / (1 + (1 - belief).clip(0) / _DOUBT)
 
 
 def decode(output: Output, raw: Any, seeds: Any, xp: Any) -> Estimate:

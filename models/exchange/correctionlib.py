@@ -19,7 +19,7 @@ from jetsieve.models.taggers.css import CSS
 from jetsieve.models.taggers.flat import Flat
 
 Node = dict[str, Any]
-_KNN_STEPS = 6
+_KNN_STEPS = 8
 """Grid steps in one of k-NN's cells. Its regression is not multilinear, so it is only sampled."""
 
 
@@ -46,9 +46,7 @@ def to_correctionlib(tagger: Tagger[Any]) -> str:
             "Networks export "
             "to ONNX; DDT, k-NN, CSS and flat export to correctionlib."
         )
-    words = {
-        "base_score": "The score before flattening; of a network, its ONNX export's logit"
-    }
+    words = {"base_score": "The score before flattening; of a network, its ONNX export's logit"}
     correction = {
         "name": tagger.method,
         "description": f"{tagger.title}; signal is {tagger.signal_side}. Mass and pT are in GeV.",

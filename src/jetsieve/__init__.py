@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from jetsieve.processors.jet_shapes import substructure
     from jetsieve.processors.pileup import PileupProcessor
     from jetsieve.running import run
+    from jetsieve.samples import sample
     from jetsieve.simulation.production import simulate
 
 _MODULES = ("plot", "taggers")
@@ -46,6 +47,7 @@ _HOMES = {
     "mlpl": "processors.discriminants",
     "read": "inputs.events",
     "run": "running",
+    "sample": "samples",
     "simulate": "simulation.production",
     "substructure": "processors.jet_shapes",
     "summarise": "analysis.summary",
@@ -73,6 +75,7 @@ __all__ = [
     "plot",
     "read",
     "run",
+    "sample",
     "simulate",
     "substructure",
     "summarise",

@@ -12,6 +12,7 @@ from jetsieve.analysis.figures.decorrelation import (
     rejection_vs_jsd,
     robustness,
 )
+from jetsieve.analysis.figures.event_display import event
 from jetsieve.analysis.figures.pileup_events import distribution, efficiency, pass_fraction
 from jetsieve.analysis.figures.pileup_jets import predictions, pulls, residuals, resolution
 from jetsieve.analysis.figures.style import style
@@ -24,6 +25,7 @@ __all__ = [
     "distribution",
     "efficiency",
     "efficiency_vs_mass",
+    "event",
     "jsd_vs_efficiency",
     "loss_curves",
     "mass_spectra",

@@ -29,7 +29,9 @@ def ntuple(style):
     """Our events under other names, with the jets in rising pT, and a layout for them."""
     given = branches(0, 200)
     counts = given["Jet_nTracks"]
-    owner = ak.unflatten(np.repeat(ak.flatten(ak.local_index(counts)), ak.flatten(counts)), ak.sum(counts, axis=1))
+    owner = ak.unflatten(
+        np.repeat(ak.flatten(ak.local_index(counts)), ak.flatten(counts)), ak.sum(counts, axis=1)
+    )
     arrays = {f"j_{k}": given[f"Jet_{k}"][:, ::-1] for k in ("pt", "eta", "phi", "trueZ")}
     owner = ak.num(counts) - 1 - owner
     order = ak.argsort(owner, stable=True)
@@ -37,7 +39,12 @@ def ntuple(style):
     if style in ("nested", "count"):
         tracks = {k: x[order] for k, x in tracks.items()}
     if style == "nested":
-        tracks = {k: ak.unflatten(ak.unflatten(ak.flatten(x), ak.flatten(counts[:, ::-1])), ak.num(counts)) for k, x in tracks.items()}
+        tracks = {
+            k: ak.unflatten(
+                ak.unflatten(ak.flatten(x), ak.flatten(counts[:, ::-1])), ak.num(counts)
+            )
+            for k, x in tracks.items()
+        }
     arrays |= tracks | {
         "count": {"j_n": counts[:, ::-1]},
         "index": {"t_jet": owner},
@@ -74,13 +81,21 @@ def run_with(folder, arrays, layout, container="ttree", **options):
 
 @pytest.fixture(scope="module")
 def expected(tmp_path_factory):
-    return run(js.PileupProcessor(device="cpu"), write_tree(tmp_path_factory.mktemp("x") / "x.root", branches(0, 200)))
+    return run(
+        js.PileupProcessor(device="cpu"),
+        write_tree(tmp_path_factory.mktemp("x") / "x.root", branches(0, 200)),
+    )
 
 
 # uproot cannot write lists of lists to a TTree. PHYSLITE's are read below.
 @pytest.mark.parametrize(
     ("style", "container"),
-    [(s, c) for s in LINKS for c in ("ttree", "rntuple", "parquet") if (s, c) != ("nested", "ttree")],
+    [
+        (s, c)
+        for s in LINKS
+        for c in ("ttree", "rntuple", "parquet")
+        if (s, c) != ("nested", "ttree")
+    ],
 )
 def test_every_style_and_container_gives_the_same(tmp_path, expected, style, container):
     assert_same_histograms(run_with(tmp_path, *ntuple(style), container), expected)
@@ -88,22 +103,47 @@ def test_every_style_and_container_gives_the_same(tmp_path, expected, style, con
 
 def write_dumper(path, events, shuffle=False):
     jets = ak.flatten(events.jets)
-    columns = {"pt": 1e3 * jets.pt.to_numpy().astype("f8"), "eta": jets.eta, "TruthJetPVz": jets.true_z}
-    for name, column in (("eventNumber", events.event + 2**40), ("averageInteractionsPerCrossing", events.pileup)):
+    columns = {
+        "pt": 1e3 * jets.pt.to_numpy().astype("f8"),
+        "eta": jets.eta,
+        "TruthJetPVz": jets.true_z,
+    }
+    for name, column in (
+        ("eventNumber", events.event + 2**40),
+        ("averageInteractionsPerCrossing", events.pileup),
+    ):
         columns[name] = np.repeat(column, ak.num(events.jets))
     padded = ak.pad_none(jets.tracks, 40, clip=True)
-    names = {"z": "z0RelativeToBeamspot", "z_error": "z0RelativeToBeamspotUncertainty", "deta": "deta", "dphi": "dphi", "pt": "pt"}
-    tracks = {name: ak.fill_none(padded[k], np.nan).to_numpy() * (1e3 if k == "pt" else 1) for k, name in names.items()}
+    names = {
+        "z": "z0RelativeToBeamspot",
+        "z_error": "z0RelativeToBeamspotUncertainty",
+        "deta": "deta",
+        "dphi": "dphi",
+        "pt": "pt",
+    }
+    tracks = {
+        name: ak.fill_none(padded[k], np.nan).to_numpy() * (1e3 if k == "pt" else 1)
+        for k, name in names.items()
+    }
     tracks["valid"] = np.isfinite(tracks["pt"])
     order = np.random.default_rng(0).permutation(len(jets)) if shuffle else slice(None)
     with h5py.File(path, "w") as file:
         for name, fields in (("jets", columns), ("super_tracks", tracks)):
-            file[name] = np.rec.fromarrays([np.asarray(x)[order] for x in fields.values()], names=list(fields))
+            file[name] = np.rec.fromarrays(
+                [np.asarray(x)[order] for x in fields.values()], names=list(fields)
+            )
     return path
 
 
 def test_the_dumpers_hdf5_gives_the_same_and_a_shuffled_one_only_trains(tmp_path, events, expected):
-    assert_same_histograms(run(js.PileupProcessor(device="cpu"), write_dumper(tmp_path / "a.h5", events[:200]), chunk_size=33), expected)
+    assert_same_histograms(
+        run(
+            js.PileupProcessor(device="cpu"),
+            write_dumper(tmp_path / "a.h5", events[:200]),
+            chunk_size=33,
+        ),
+        expected,
+    )
     shuffled = write_dumper(tmp_path / "b.h5", events[:200], shuffle=True)
     with pytest.raises(js.InputError, match=r"b\.h5 are shuffled"):
         run(js.PileupProcessor(), shuffled)
@@ -112,13 +152,20 @@ def test_the_dumpers_hdf5_gives_the_same_and_a_shuffled_one_only_trains(tmp_path
 
 def test_units_and_sentinels_are_applied(tmp_path, events):
     arrays, layout = ntuple("cone")
-    arrays |= {k: arrays[k] * 1e3 for k in ("j_pt", "t_pt")} | {k: arrays[k] / 10 for k in ("j_trueZ", "t_z0", "t_z0Err")}
+    arrays |= {k: arrays[k] * 1e3 for k in ("j_pt", "t_pt")} | {
+        k: arrays[k] / 10 for k in ("j_trueZ", "t_z0", "t_z0Err")
+    }
     arrays["t_z0"] = ak.where(arrays["t_pt"] < 2000, -1, arrays["t_z0"])
     layout |= {"length_unit": "CM", "energy_unit": "mev"}
     layout["tracks"]["z"] = {"branch": "t_z0", "missing": -1}
     (tmp_path / "l.yaml").write_text(yaml.safe_dump(layout))
-    found, tracks = js.read(write(tmp_path, arrays, "ttree"), tmp_path / "l.yaml").jets, events.jets.tracks[:200]
-    assert ak.almost_equal(found.tracks[["z", "pt"]], tracks[tracks.pt >= 2][["z", "pt"]], rtol=1e-6)
+    found, tracks = (
+        js.read(write(tmp_path, arrays, "ttree"), tmp_path / "l.yaml").jets,
+        events.jets.tracks[:200],
+    )
+    assert ak.almost_equal(
+        found.tracks[["z", "pt"]], tracks[tracks.pt >= 2][["z", "pt"]], rtol=1e-6
+    )
     assert ak.almost_equal(found.true_z, events.jets.true_z[:200], rtol=1e-6)
 
 
@@ -145,10 +192,23 @@ def test_wrong_units_or_a_wrong_reference_stop_the_run(tmp_path, factors, messag
 
 def test_stored_predictions_skip_the_network(tmp_path, events, result):
     prediction = js.load_model().predict(events.jets, "cpu")
-    arrays = {"pt": events.jets.pt, "eta": events.jets.eta, "z": prediction.z / 50, "q": -2 * np.log(prediction.sigma / 50)}
+    arrays = {
+        "pt": events.jets.pt,
+        "eta": events.jets.eta,
+        "z": prediction.z / 50,
+        "q": -2 * np.log(prediction.sigma / 50),
+    }
     jets = {"pt": "pt", "eta": "eta", "z": {"branch": "z", "times": 50}, "neg_log_sigma2": "q"}
-    found = run_with(tmp_path, arrays, {"length_unit": "mm", "energy_unit": "GeV", "jets": jets}, "parquet", save_columns=True)
-    np.testing.assert_allclose(found.columns["mlpl_4_6"], result.columns["mlpl_4_6"], rtol=1e-3, atol=1e-2)
+    found = run_with(
+        tmp_path,
+        arrays,
+        {"length_unit": "mm", "energy_unit": "GeV", "jets": jets},
+        "parquet",
+        save_columns=True,
+    )
+    np.testing.assert_allclose(
+        found.columns["mlpl_4_6"], result.columns["mlpl_4_6"], rtol=1e-3, atol=1e-2
+    )
 
 
 @pytest.mark.parametrize(
@@ -157,9 +217,19 @@ def test_stored_predictions_skip_the_network(tmp_path, events, result):
         ("table", "l_track", lambda x: x + 1, "entry 0: the link l_track is out of range"),
         ("index", "t_jet", lambda x: x + 1, "the link t_jet is out of range"),
         ("count", "j_n", lambda x: x + 1, "entry 0: j_n does not add up"),
-        ("cone", "t_eta", lambda x: ak.concatenate([x[:95], x[95:, 1:]]), r"entry 95: t_\w+ and t_\w+ have unequal lengths"),
+        (
+            "cone",
+            "t_eta",
+            lambda x: ak.concatenate([x[:95], x[95:, 1:]]),
+            r"entry 95: t_\w+ and t_\w+ have unequal lengths",
+        ),
         ("nested", "j_eta", lambda x: x[:, 1:], "j_eta and j_pt have unequal lengths"),
-        ("cone", "j_pt", lambda x: ak.Array([[30.0] * 1001] * 200), "1001 jets, and the limit is 1000"),
+        (
+            "cone",
+            "j_pt",
+            lambda x: ak.Array([[30.0] * 1001] * 200),
+            "1001 jets, and the limit is 1000",
+        ),
         ("cone", "j_eta", lambda x: ak.values_astype(x > 0, int)[:, :, None], "levels of lists"),
     ],
 )
@@ -170,8 +240,12 @@ def test_inconsistent_files_are_refused_with_the_place(tmp_path, style, branch, 
 
 
 def test_a_jet_with_too_many_tracks_is_refused(tmp_path):
-    arrays = {k: ak.Array([[30.0 if k == "j_pt" else 0.0]]) for k in ("j_pt", "j_eta", "j_phi", "j_trueZ")}
-    arrays |= {f"t_{k}": ak.Array([[[2.0] * 5001]]) for k in TRACKS.values()} | {"mu": ak.Array([1])}
+    arrays = {
+        k: ak.Array([[30.0 if k == "j_pt" else 0.0]]) for k in ("j_pt", "j_eta", "j_phi", "j_trueZ")
+    }
+    arrays |= {f"t_{k}": ak.Array([[[2.0] * 5001]]) for k in TRACKS.values()} | {
+        "mu": ak.Array([1])
+    }
     with pytest.raises(js.InputError, match="5001 tracks, and the limit is 5000"):
         run_with(tmp_path, arrays, ntuple("nested")[1], "parquet")
 
@@ -183,18 +257,29 @@ def test_a_missing_tree_is_named_with_those_that_exist():
 
 def test_only_the_needed_branches_are_read(monkeypatch):
     asked, array = set(), uproot.TBranch.array
-    monkeypatch.setattr(uproot.behaviors.TBranch.TBranch, "array", lambda self, **k: asked.add(self.name) or array(self, **k))
+    monkeypatch.setattr(
+        uproot.behaviors.TBranch.TBranch,
+        "array",
+        lambda self, **k: asked.add(self.name) or array(self, **k),
+    )
     run(js.PileupProcessor(), TTBAR)
-    assert {name for name in asked if name.startswith("Track")} == {f"Track_{name}" for name in TRACKS.values()}
+    assert {name for name in asked if name.startswith("Track")} == {
+        f"Track_{name}" for name in TRACKS.values()
+    }
 
 
 @pytest.mark.parametrize("style", ["nested", "count", "index", "cone"])
 def test_inspect_drafts_a_layout_that_works(tmp_path, expected, style):
     names = {"j_n": "jet_ntrk", "t_jet": "trk_jetIndex", "j_trueZ": "jet_truthZ"}
-    arrays = {names.get(k, k.replace("j_", "jet_").replace("t_", "trk_", k.startswith("t_"))): x for k, x in ntuple(style)[0].items()}
+    arrays = {
+        names.get(k, k.replace("j_", "jet_").replace("t_", "trk_", k.startswith("t_"))): x
+        for k, x in ntuple(style)[0].items()
+    }
     path = write(tmp_path, arrays, "parquet")
     (tmp_path / "draft.yaml").write_text(cli("inspect", path).stdout)
-    assert_same_histograms(run(js.PileupProcessor(layout=tmp_path / "draft.yaml", device="cpu"), path), expected)
+    assert_same_histograms(
+        run(js.PileupProcessor(layout=tmp_path / "draft.yaml", device="cpu"), path), expected
+    )
 
 
 def test_your_own_jets_are_selected_and_sorted(events):
@@ -207,10 +292,47 @@ def test_your_own_jets_are_selected_and_sorted(events):
         js.jets(pt=jets.pt, eta=jets.eta[:, 1:], tracks=jets.tracks)
 
 
-scalars = st.none() | st.booleans() | st.floats() | st.integers() | st.sampled_from(["j_pt", "t_z0", "mu", "j_n[0]", "mm", "cone", "table", "pfnano", ""])
-keys = st.sampled_from(["branch", "by", "pt", "z", "jet", "track", "count", "missing", "above", "over", "times", "weight"])
-anything = st.recursive(scalars, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(keys, inner, max_size=2), max_leaves=4)
-sections = "base", "events", "jets", "tracks", "link", "matched", "keep_tracks", "optional", "length_unit", "tree", "self"
+scalars = (
+    st.none()
+    | st.booleans()
+    | st.floats()
+    | st.integers()
+    | st.sampled_from(["j_pt", "t_z0", "mu", "j_n[0]", "mm", "cone", "table", "pfnano", ""])
+)
+keys = st.sampled_from(
+    [
+        "branch",
+        "by",
+        "pt",
+        "z",
+        "jet",
+        "track",
+        "count",
+        "missing",
+        "above",
+        "over",
+        "times",
+        "weight",
+    ]
+)
+anything = st.recursive(
+    scalars,
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(keys, inner, max_size=2),
+    max_leaves=4,
+)
+sections = (
+    "base",
+    "events",
+    "jets",
+    "tracks",
+    "link",
+    "matched",
+    "keep_tracks",
+    "optional",
+    "length_unit",
+    "tree",
+    "self",
+)
 
 
 @settings(max_examples=250, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -220,7 +342,9 @@ def test_any_layout_gives_a_result_or_our_error(tmp_path, section, value, inside
         write(tmp_path, {name: array[:5] for name, array in ntuple("count")[0].items()}, "ttree")
     layout = _count_layout()
     both = inside and isinstance(layout.get(section), dict) and isinstance(value, dict)
-    (tmp_path / "l.yaml").write_text(yaml.safe_dump(layout | {section: layout[section] | value if both else value}))
+    (tmp_path / "l.yaml").write_text(
+        yaml.safe_dump(layout | {section: layout[section] | value if both else value})
+    )
     try:
         assert len(js.read(path, tmp_path / "l.yaml")) == 5
     except js.JetsieveError as error:
@@ -238,3 +362,13 @@ def test_any_text_as_a_layout_gives_our_error(tmp_path, content):
     (tmp_path / "l.yaml").write_bytes(content)
     with pytest.raises(js.InputError, match=r"l\.yaml"):
         load_layout(tmp_path / "l.yaml")
+
+
+@pytest.mark.parametrize("container", ["rntuple", "parquet"])
+def test_nested_records_have_dotted_names(tmp_path, events, container):
+    jets = ak.without_field(events.jets[:200], "index")
+    tracks = {name: f"jets.tracks.{name}" for name in js.load_model().inputs.track_fields}
+    layout = {"length_unit": "mm", "energy_unit": "GeV", "tracks": tracks, "link": "nested"}
+    layout["jets"] = {"pt": "jets.pt", "eta": "jets.eta"}
+    found = run_with(tmp_path, {"jets": jets}, layout, container, save_columns=True)
+    assert found.columns["jet_z"].to_pylist() == js.load_model().predict(jets, "cpu").z.tolist()

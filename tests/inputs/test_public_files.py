@@ -32,9 +32,9 @@ def test_each_job_runs_or_says_why_not(data, name):
         with pytest.raises(js.InputError, match=pileup):
             run(js.PileupProcessor(), path)
     else:
-        summary = js.summarise(run(js.PileupProcessor(), path))
-        assert summary["events_read"] == pileup
-        assert next(iter(summary["jets"].values()))["median_error_mm"]["dipz"] < 0.15
+        columns = ak.from_arrow(run(js.PileupProcessor(save_columns=True), path).columns)
+        assert len(columns) == pileup
+        assert np.nanmedian(ak.flatten(abs(columns.jet_z - columns.jet_true_z)).to_numpy()) < 0.15
     assert ("--model default: yes" in description) == isinstance(pileup, int)
     if isinstance(taggers, str):
         with pytest.raises(js.InputError, match=taggers):

@@ -33,11 +33,15 @@ CSV = {
     "with an index": lambda t: t.to_csv(),
     "semicolons and decimal commas": lambda t: t.to_csv(sep=";", decimal=",", index=False),
     "tabs": lambda t: t.to_csv(sep="\t", index=False),
-    "other case and spaces": lambda t: t.rename(columns=str.upper).to_csv(index=False).replace(",", " , "),
+    "other case and spaces": lambda t: (
+        t.rename(columns=str.upper).to_csv(index=False).replace(",", " , ")
+    ),
     "mark and CRLF": lambda t: "\ufeff" + t.to_csv(index=False, lineterminator="\r\n"),
     "blank rows": lambda t: t.to_csv(index=False).replace("\n", "\n\n,,,,\n \n", 9),
     "a title": lambda t: "Jets for the W study,,,,\nMade on, Monday\n\n" + t.to_csv(index=False),
-    "quoted, with booleans": lambda t: t.assign(label=t.label == 1, note="a, b").to_csv(index=False, quoting=1),
+    "quoted, with booleans": lambda t: t.assign(label=t.label == 1, note="a, b").to_csv(
+        index=False, quoting=1
+    ),
 }
 
 
@@ -73,7 +77,11 @@ def test_hdf5(jets, expected, tmp_path, form):
         jets.assign(note="text").to_hdf(path, key="frame", format=form, data_columns=["pt"])
     else:
         with h5py.File(path, "w") as file:
-            file.update({"jets": jets.to_records(index=False)} if form == "compound" else {k: x.to_numpy() for k, x in jets.items()})
+            file.update(
+                {"jets": jets.to_records(index=False)}
+                if form == "compound"
+                else {k: x.to_numpy() for k, x in jets.items()}
+            )
     assert_same_histograms(study(path), expected)
 
 
@@ -89,16 +97,23 @@ def test_numbers_and_booleans_as_strings_in_parquet(jets, expected, tmp_path):
         "*.root:T",
         {"a.root": "T", "b.root": "T"},
         {"treename": "T", "files": ["a.root", "b.root"]},
-        {"Files": {"a.root": "T", "b.root": {"object_path": "T", "steps": [[0, 5]]}}, "Metadata": {"XSEC": "2.5", "skim": "False", "year": 2024}},
+        {
+            "Files": {"a.root": "T", "b.root": {"object_path": "T", "steps": [[0, 5]]}},
+            "Metadata": {"XSEC": "2.5", "skim": "False", "year": 2024},
+        },
     ],
 )
 def test_each_of_coffeas_forms_of_fileset(tmp_path, entry):
     for name in "ab":
         (tmp_path / f"{name}.root").touch()
-    (tmp_path / "set.json").write_text("\ufeff" + json.dumps({"tt": entry}, indent="\t").replace("\n", "\r\n"))
+    (tmp_path / "set.json").write_text(
+        "\ufeff" + json.dumps({"tt": entry}, indent="\t").replace("\n", "\r\n")
+    )
     dataset = resolve(tmp_path / "set.json")["tt"]
     assert dataset.files == [(str(tmp_path / f"{name}.root"), "T") for name in "ab"]
-    assert (dataset.metadata.xsec, dataset.metadata.skim) == ((2.5, False) if "Metadata" in entry else (None, None))
+    assert (dataset.metadata.xsec, dataset.metadata.skim) == (
+        (2.5, False) if "Metadata" in entry else (None, None)
+    )
 
 
 def test_a_dataset_given_twice_or_a_misplaced_key_is_refused(tmp_path):
@@ -110,10 +125,19 @@ def test_a_dataset_given_twice_or_a_misplaced_key_is_refused(tmp_path):
 
 
 def test_bare_files_are_grouped_by_folder_and_name(tmp_path):
-    names = "sig/out_1.root", "sig/out_2.root", "bkg/out_1.root", "mixed/w.root", "mixed/qcd_07.root"
+    names = (
+        "sig/out_1.root",
+        "sig/out_2.root",
+        "bkg/out_1.root",
+        "mixed/w.root",
+        "mixed/qcd_07.root",
+    )
     for name in names:
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
-    sizes = {name: len(dataset.files) for name, dataset in resolve([tmp_path / "sig", tmp_path / "mixed"]).items()}
+    sizes = {
+        name: len(dataset.files)
+        for name, dataset in resolve([tmp_path / "sig", tmp_path / "mixed"]).items()
+    }
     assert sizes == {"sig": 2, "qcd": 1, "w": 1}
     assert list(resolve(str(tmp_path / "*/out*.root"))) == ["bkg/out", "sig/out"]

@@ -105,7 +105,9 @@ def test_boosting_stops_cleanly_when_nothing_is_left_to_learn(easy):
 
 def test_rejection_and_jsd_are_reported_as_trees_are_added(table):
     stages = (
-        js.taggers.UBoost(n_trees=40, max_depth=2).fit(table[:8000].drop(columns="weight")).training["stages"]
+        js.taggers.UBoost(n_trees=40, max_depth=2)
+        .fit(table[:8000].drop(columns="weight"))
+        .training["stages"]
     )
     assert stages["trees"] == list(range(2, 41, 2))
     assert stages["rejection"][-1] > stages["rejection"][0]

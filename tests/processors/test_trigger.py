@@ -21,11 +21,25 @@ from support import TTBAR, run
 )
 def test_atlas_names(name, expected):
     trigger = parse_trigger(name)
-    assert (trigger.cut, trigger.n, trigger.m, trigger.jets.min_pt, trigger.jets.max_eta) == expected
+    assert (
+        trigger.cut,
+        trigger.n,
+        trigger.m,
+        trigger.jets.min_pt,
+        trigger.jets.max_eta,
+    ) == expected
 
 
 @settings(max_examples=500)
-@given(st.text(max_size=9) | st.lists(st.sampled_from(["presel", "Z1", "Z", "XX", "XX4c20", "MAXMULT", "0", "6", "c", "a", "b85", "٣"]), max_size=7).map("".join))
+@given(
+    st.text(max_size=9)
+    | st.lists(
+        st.sampled_from(
+            ["presel", "Z1", "Z", "XX", "XX4c20", "MAXMULT", "0", "6", "c", "a", "b85", "٣"]
+        ),
+        max_size=7,
+    ).map("".join)
+)
 def test_any_name_gives_a_trigger_or_our_error(name):
     try:
         trigger = parse_trigger(name)
@@ -43,9 +57,14 @@ def test_a_spelled_cut_reads_back_a_little_looser(cut, n, m):
     assert spell_trigger(-cut, n, m, JetSelection()) is None
 
 
-@pytest.mark.parametrize(("name", "pool_eta"), [("Z70XX4c25", None), ("Z70MAXMULT4cXX4c25", 2.4), ("Z70MAXMULT4XX4c25", 3.2)])
+@pytest.mark.parametrize(
+    ("name", "pool_eta"),
+    [("Z70XX4c25", None), ("Z70MAXMULT4cXX4c25", 2.4), ("Z70MAXMULT4XX4c25", 3.2)],
+)
 def test_efficiency_and_rate_are_those_counted_by_hand(name, pool_eta):
-    summary = js.summarise(run(js.PileupProcessor("paper", trigger=name, input_rate=5000), TTBAR))["trigger"]
+    summary = js.summarise(run(js.PileupProcessor("paper", trigger=name, input_rate=5000), TTBAR))[
+        "trigger"
+    ]
     jets = js.read(TTBAR, min_pt=25, max_eta=pool_eta or 2.4).jets[:, : 4 if pool_eta else None]
     prediction = js.load_model("paper").predict(jets[abs(jets.eta) < 2.4])
     passes = js.mlpl(prediction.z, prediction.sigma, 4).value >= -7

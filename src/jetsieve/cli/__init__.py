@@ -43,7 +43,7 @@ class _LateGroup(click.Group):
     def invoke(self, ctx: click.Context) -> object:
         # Asked to stop, we do as for Ctrl-C: keep the finished work, and take our jobs with us.
         if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
             return super().invoke(ctx)
         except JetsieveError as error:

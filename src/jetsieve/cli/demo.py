@@ -4,10 +4,10 @@ import click
 
 from jetsieve.cli import options
 from jetsieve.cli.show import show_result
-from jetsieve.models.storage import SHIPPED
 from jetsieve.processors.decorrelation import DecorrelationProcessor
 from jetsieve.processors.pileup import PileupProcessor
 from jetsieve.running import run
+from jetsieve.samples import sample
 
 
 @click.command()
@@ -23,6 +23,6 @@ def demo(output: Path) -> None:
     """Run both jobs on small shipped samples from jetsieve's own simulation."""
     jobs = ((PileupProcessor(), ["ttbar"]), (DecorrelationProcessor(), ["w", "qcd"]))
     for processor, samples in jobs:
-        fileset = {name: [SHIPPED / f"{name}.root"] for name in samples}
+        fileset = {name: [sample(name)] for name in samples}
         run(processor, fileset, output=output / processor.job, command=options.command_line())
         show_result(output / processor.job)

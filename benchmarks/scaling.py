@@ -1,0 +1,127 @@
+"""Many chunks, more workers and more jets: overhead, speed-up and memory."""
+
+import functools
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+import jetsieve as js
+from benchmarks import inputs, taggers
+from benchmarks.harness import rounded, seconds, versus
+from benchmarks.pileup_job import run
+from jetsieve.execution.local_cluster import local_cluster
+from jetsieve.processors.base import Processor
+
+
+class Idle(js.PileupProcessor):
+    """All of a run, with its real histograms, but no reading or computing."""
+
+    def add_chunk(self, chunk, layout, dataset, tally):
+        if not tally.cells:
+            sizes = {
+                name: np.prod([axis.extent for axis in axes]) for name, axes in self.book.items()
+            }
+            tally.cells = {name: np.ones((size, 2)) for name, size in sizes.items()}
+        tally.counts["events_read"] += len(chunk)
+        return []
+
+    check = Processor.check
+
+
+def megabytes(client):
+    pids = os.getpid(), *client.run(os.getpid).values()
+    return [psutil.Process(pid).memory_info().rss / 2**20 for pid in pids]
+
+
+def peak_megabytes(*arguments):
+    """Of a command, as its own process reports it: a child's count would start from ours."""
+    code = (
+        "from jetsieve.cli import main; main(standalone_mode=False);"
+        "print(open('/proc/self/status').read())"
+    )
+    output = subprocess.run(
+        [sys.executable, "-c", code, *map(str, arguments)],
+        check=True,
+        capture_output=True,
+        text=True,
+    )
+    return int(re.search(r"VmHWM:\s*(\d+)", output.stdout)[1]) / 1024
+
+
+def rows():
+    with tempfile.TemporaryDirectory() as name:
+        folder, processor = Path(name), js.PileupProcessor(device="cpu")
+        path = inputs.event_file(folder / "events.root", 1_000_000)
+        stored = functools.partial(
+            run, fileset=path, output=folder / "out", overwrite=True, figures=False
+        )
+        with local_cluster(1, None, "cpu") as client:
+            run(processor, inputs.TTBAR, client=client)
+            one = seconds(lambda: run(processor, path, client=client), 0, False)
+        with local_cluster(2, None, "cpu") as client:
+            run(processor, inputs.TTBAR, client=client, chunk_size=100)
+            two = seconds(lambda: run(processor, path, client=client), 0, False)
+            yield versus(
+                "The default pile-up job on two workers",
+                "events",
+                1e6 / two,
+                "one worker",
+                1e6 / one,
+            )
+            idle = seconds(
+                lambda: stored(Idle(device="cpu"), client=client, chunk_size=100), 0, False
+            )
+            yield [
+                "10,000 chunks on two workers: planning, Dask, ledger and storing",
+                f"{rounded(2 * idle / 10)} ms a chunk",
+            ]
+            small = inputs.event_file(folder / "small.root", 5000)
+            chunked = functools.partial(stored, processor, fileset=small, client=client)
+            chunked(chunk_size=5)
+            before = megabytes(client)
+            taken = seconds(
+                lambda: chunked(
+                    chunk_size=5,
+                    fileset=[
+                        inputs.event_file(folder / f"small_{k}.root", 5000) for k in range(10)
+                    ],
+                ),
+                0,
+                False,
+            )
+            yield [
+                "10,000 real chunks of 5 events: all of the time",
+                f"{rounded(2 * taken / 10)} ms a chunk",
+            ]
+            for words, used in (("1,000", before), ("10,000 more", megabytes(client))):
+                yield [
+                    f"Memory of driver and workers after {words} such chunks",
+                    ", ".join(f"{x:.0f}" for x in used) + " MB",
+                ]
+
+        table = pa.Table.from_pandas(taggers.many(taggers.jets(), 1_000_000))
+        for millions in (1, 10):
+            pq.write_table(pa.concat_tables([table] * millions), folder / "jets.parquet")
+            peak = peak_megabytes(
+                "run",
+                "decorrelation",
+                folder / "jets.parquet",
+                "--workers",
+                1,
+                "--no-figures",
+                "--overwrite",
+                "-o",
+                folder / "out",
+            )
+            yield [
+                f"Peak memory of the decorrelation job, {millions} million jets",
+                f"{peak:.0f} MB",
+            ]

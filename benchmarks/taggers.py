@@ -1,0 +1,195 @@
+"""uBoost, the decorrelation study and substructure. hep_ml alone takes some minutes."""
+
+import functools
+import tempfile
+from pathlib import Path
+
+import awkward as ak
+import fastjet
+import numpy as np
+import pandas as pd
+import torch
+import uproot
+from hep_ml.uboost import uBoostBDT
+from scipy.spatial.distance import jensenshannon
+from scipy.special import expit
+from sklearn.metrics import roc_curve
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.tree import DecisionTreeClassifier
+
+import jetsieve as js
+from benchmarks.harness import seconds, versus, versus_time
+from jetsieve.kernels.substructure import VARIABLES
+from jetsieve.models.torch_layers import to_module
+
+DALITZ = Path(__file__).parents[2] / "shared/data/tables/dalitzdata.root"
+STUDIED = ("tau21", "d2", "ddt", "knn", "css", "nn", "ann", "planing", "adaboost", "uboost")
+
+
+def jets():
+    processor = js.DecorrelationProcessor({}, keep=VARIABLES, save_columns=True)
+    columns = js.run(processor, [js.sample("w"), js.sample("qcd")], progress=False).columns
+    return (
+        columns.select(["pt", "mass", "label", *VARIABLES])
+        .to_pandas()
+        .sample(frac=1, random_state=0)
+    )
+
+
+def many(table, count):
+    """More jets than there are, by drawing them again with a little noise."""
+    more = table.sample(count, replace=True, random_state=0).reset_index(drop=True)
+    for name in VARIABLES:
+        more[name] *= np.random.default_rng(len(name)).normal(1, 0.02, count).astype("f4")
+    return more
+
+
+def quality(table, score, protected, flat_label, passing):
+    """Rejection at 50%, and the spread of the flat class's efficiency over cells of equal size."""
+    label = table.label.to_numpy()
+    false, true, _ = roc_curve(label, score)
+    own = table[label == flat_label].assign(
+        passes=score[label == flat_label] > np.quantile(score[label == flat_label], 1 - passing)
+    )
+    cells = own.groupby(
+        [pd.qcut(own[name], 10 // len(protected)) for name in protected]
+    ).passes.agg(["mean", "size"])
+    return 1 / np.interp(0.5, true, false), np.sqrt(
+        np.average((cells["mean"] - passing) ** 2, weights=cells["size"])
+    )
+
+
+def agreement(name, test, scores, *flat):
+    """Both boosters' figures, with their errors from resampling the test jets."""
+    draws = np.random.default_rng(0).integers(len(test), size=(30, len(test)))
+    texts = []
+    for score in scores:
+        value, error = (
+            quality(test, score, *flat),
+            np.std([quality(test.iloc[k], score[k], *flat) for k in draws], axis=0),
+        )
+        texts.append(f"{value[0]:.1f} ± {error[0]:.1f}; {value[1]:.3f} ± {error[1]:.3f}")
+    return [f"Rejection; spread of the efficiency, on {name}", texts[0], "hep_ml", texts[1]]
+
+
+def boosters(inputs, protected, flat_label, passing, trees, depth, alpha):
+    ours = js.taggers.UBoost(
+        inputs=inputs, protected=protected, flatten=("background", "signal")[flat_label], efficiency=passing,
+        n_trees=trees, max_depth=depth, alpha=alpha, weighting="as_given",
+    )  # fmt: skip
+    tree = DecisionTreeClassifier(max_depth=depth, min_samples_leaf=0.01)
+    theirs = uBoostBDT(
+        protected, flat_label, passing if flat_label else 1 - passing, 50, base_estimator=tree,
+        n_estimators=trees, learning_rate=0.5, uniforming_rate=alpha, train_features=inputs,
+    )  # fmt: skip
+    return ours, theirs
+
+
+def rows():
+    table = jets()
+    fit, test, flat = table[:20_000], table[20_000:], (["mass"], 0, 0.08)
+    ours, theirs = boosters(list(VARIABLES), *flat, 500, 20, 0.3)
+    times = seconds(lambda: ours.fit(fit), 0), seconds(lambda: theirs.fit(fit, fit.label), 0, False)
+    yield versus_time("uBoost, 500 trees, fitting 20,000 jets", times[0], "hep_ml", times[1])
+    large = many(table, 1_000_000)
+    peer = 50_000 / seconds(lambda: theirs.decision_function(large[:50_000]), 0, False)
+    yield versus(
+        "uBoost, scoring", "jets", len(large) / seconds(lambda: ours.predict(large)), "hep_ml", peer
+    )
+    yield agreement("our jets", test, (ours.predict(test), theirs.decision_function(test)), *flat)
+    yield _study(large[:200_000], theirs)
+    yield versus_time(
+        "uBoost, 500 trees, fitting a million jets",
+        seconds(lambda: js.taggers.UBoost().fit(large), 0, False),
+    )
+
+    if DALITZ.exists():
+        table = pd.DataFrame(uproot.open(DALITZ)["tree"].arrays(library="np")).rename(
+            columns={"labels": "label"}
+        )
+        table, flat = table.sample(frac=1, random_state=0), (["M2AB", "M2AC"], 1, 0.5)
+        fit, test = table[:30_000], table[30_000:]
+        ours, theirs = boosters(["Y1", "Y2", "Y3"], *flat, 150, 4, 1)
+        yield agreement(
+            "the Dalitz sample",
+            test,
+            (ours.fit(fit).predict(test), theirs.fit(fit, fit.label).decision_function(test)),
+            *flat,
+        )
+    yield _substructure()
+
+
+def _study(table, booster):
+    """The peer applies the same fitted maps and networks, and hep_ml's trees for both boosters."""
+    taggers = {name: js.taggers.load(name) for name in STUDIED}
+    cells, maps = taggers["knn"].arrays["cells"], taggers["css"].arrays["maps"]
+    neighbours = KNeighborsRegressor(5, weights="distance").fit(cells[:, :2], cells[:, 2])
+
+    def plain(path):
+        t = pd.read_parquet(path)
+        mass, pt, signal = t.mass.to_numpy(), t.pt.to_numpy(), t.label.to_numpy() == 1
+        scores = [-t.tau21, -t.d2, taggers["ddt"].slope * np.log(mass**2 / pt) - t.tau21]
+        scores.append(neighbours.predict(taggers["knn"].unit_square(mass, pt)) - t.d2)
+        scores.append(-maps[((mass - 50) // 10).astype(int), (100 * t.d2).clip(0, 500).astype(int)])
+        with torch.inference_mode():
+            x = torch.tensor(t[list(VARIABLES)].to_numpy("f4")).split(4096)
+            scores += [
+                expit(torch.cat(list(map(to_module(taggers[k].layers), x)))[:, 0].numpy())
+                for k in ("nn", "ann", "planing")
+            ]
+        scores += [booster.decision_function(t) for _ in range(2)]
+        bins = np.digitize(pt, np.geomspace(200, 2000, 49))
+        weight = np.where(
+            signal, (np.bincount(bins[~signal]) / np.bincount(bins[signal]).clip(1))[bins], 1
+        )
+        for score in map(np.asarray, scores):
+            _, true, cuts = roc_curve(signal, score, sample_weight=weight)
+            passes = score >= cuts[np.argmax(true >= 0.5)]
+            jensenshannon(
+                *(
+                    np.histogram(mass[~signal & side], 50, (50, 300))[0]
+                    for side in (passes, ~passes)
+                ),
+                base=2,
+            )
+
+    with tempfile.TemporaryDirectory() as folder:
+        table.to_parquet(path := Path(folder, "jets.parquet"))
+        processor = js.DecorrelationProcessor(taggers, device="cpu")
+        ours = seconds(lambda: js.summarise(js.run(processor, path, progress=False)), 0)
+        theirs = seconds(functools.partial(plain, path), 0, False)
+    return versus(
+        "The study, 10 taggers, file to metrics",
+        "jets",
+        len(table) / ours,
+        "scikit-learn, PyTorch, hep_ml",
+        len(table) / theirs,
+    )
+
+
+def _substructure():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(45, 2000)
+    p = np.exp(rng.normal(1.5, 1.3, counts.sum())) * (
+        rng.normal(0, 0.2, (3, counts.sum())) + np.array([[1], [0], [1]])
+    )
+    parts = ak.unflatten(
+        ak.zip({"px": p[0], "py": p[1], "pz": p[2], "E": np.linalg.norm(p, axis=0)}), counts
+    )
+
+    def with_fastjet():
+        sequence = fastjet.ClusterSequence(parts, fastjet.JetDefinition(fastjet.kt_algorithm, 10.0))
+        sequence.njettiness(axes_definition="WTA_KT_Axes", njets=[1, 2], R0=1.0)
+        sequence.exclusive_jets(2)
+        # C2 follows from D2's ingredients, so the peer is charged for one of them only.
+        return sequence.exclusive_jets_energy_correlator(njets=1, func="d2", beta=1)
+
+    np.testing.assert_allclose(js.substructure(parts).d2, with_fastjet(), rtol=1e-8)
+    ours, theirs = (len(parts) / seconds(f) for f in (lambda: js.substructure(parts), with_fastjet))
+    return versus(
+        "All ten variables, 45 constituents",
+        "jets",
+        ours,
+        "FastJet, for τ21, D2 and the kt split",
+        theirs,
+    )

@@ -1,0 +1,299 @@
+"""Against a real pool. JETSIEVE_TEST_POOL names a program that runs a command as a user of it."""
+
+import json
+import os
+import shutil
+import subprocess
+import tarfile
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+from distributed import Client, Security
+
+import jetsieve as js
+from support import BOOSTED, TTBAR, assert_same_histograms, run
+
+ENTER = os.environ.get("JETSIEVE_TEST_POOL")
+pytestmark = pytest.mark.skipif(
+    not ENTER, reason="no HTCondor pool: see .ci/pool, and set JETSIEVE_TEST_POOL"
+)
+QUICK = "--chunk-size", 250, "--no-figures", "--device", "cpu"
+WORKERS = "--executor", "condor", "--host", "127.0.0.1", "--workers", 2
+
+
+@pytest.fixture
+def folder():
+    """pytest's own folders are closed to the pool's user."""
+    with tempfile.TemporaryDirectory() as name:
+        Path(name).chmod(0o777)
+        shutil.copy(TTBAR, Path(name, "ttbar.root"))
+        yield Path(name)
+    assert condor("condor_q", "-constraint", "JobStatus != 3", "-af", "ClusterId") == ""
+
+
+def condor(*command):
+    return subprocess.run(
+        [ENTER, *command], capture_output=True, text=True, cwd="/", check=False
+    ).stdout.strip()
+
+
+def start(folder, *arguments):
+    command = [ENTER, "python", "-m", "jetsieve", *map(str, arguments)]
+    return subprocess.Popen(
+        command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
+
+
+def finish(process, code=0):
+    try:
+        output = process.communicate(timeout=180)[0]
+    finally:
+        process.terminate()
+    assert process.returncode == code, output
+    assert "Traceback" not in output
+    return output
+
+
+def until(condition):
+    deadline = time.monotonic() + 120
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.3)
+    return found
+
+
+def gate(folder, action):
+    """A selection that does `action` in the chunk at entry 500, until the file `open` exists."""
+    (folder / "gate.py").write_text(
+        "import os, pathlib, time\n"
+        f"here = pathlib.Path({str(folder)!r})\n"
+        "def ad(): return open(os.environ['_CONDOR_JOB_AD']).read()\n"
+        "def select_events(events):\n"
+        "    if events.start == 500 and not (here / 'open').exists():\n"
+        "        (here / 'reached').write_text(os.environ['_CONDOR_JOB_AD'])\n"
+        f"        {action}\n"
+        "    return events.event > 0\n"
+    )
+    return "--selection", "gate.py"
+
+
+def job_at_gate(folder):
+    ad = Path(
+        until(lambda: (folder / "reached").exists() and (folder / "reached").read_text())
+    ).read_text()
+    (folder / "reached").unlink()
+    return next(line.split()[-1] for line in ad.splitlines() if line.startswith("ClusterId "))
+
+
+def test_the_dag_gives_the_same_with_awkward_names_cards_and_files_sent_along(folder, result):
+    name = 'it\'s a "$(touch owned)" `x`,\nqueue'
+    (folder / "ttbar.root").rename(folder / f"{name}.root")
+    (folder / "set.json").write_text(json.dumps({name: [f"{name}.root"]}))
+    # The selection works only with the package that the archive brings.
+    (folder / "shipped.py").write_text("LEAST = 0")
+    with tarfile.open(folder / "my env.tar.gz", "w:gz") as archive:
+        archive.add(folder / "shipped.py", "shipped.py")
+    (folder / "cuts.py").write_text(
+        "def select_events(events):\n    import shipped\n    return events.event > shipped.LEAST"
+    )
+    options = (
+        "--job-entries",
+        750,
+        "--gpus",
+        1,
+        "--transfer-inputs",
+        "--archive",
+        "my env.tar.gz",
+        "--selection",
+        "cuts.py",
+    )
+    out = "my 'out' \"1\""
+    assert "2 done" in finish(
+        start(
+            folder,
+            "condor",
+            "submit",
+            "pileup",
+            "set.json",
+            *QUICK,
+            *options,
+            "--save-columns",
+            "--wait",
+            "-o",
+            out,
+        )
+    )
+    found = js.load_result(folder / out)
+    assert_same_histograms(found, result)
+    assert (found.counts[name], found.complete) == (result.counts["ttbar"], True)
+    assert found.columns["entry"].to_pylist() == list(range(1500))
+    assert (
+        "AssignedGPUs" in (log := (folder / out / "condor/logs/job00000.log").read_text())
+        or "CUDA" in log
+    )
+    assert not list(folder.rglob("owned"))
+
+
+def test_the_second_job_and_simulation_as_batches(folder):
+    files = [shutil.copy(paths[0], folder) for paths in BOOSTED.values()]
+    study = start(
+        folder,
+        "condor",
+        "submit",
+        "decorrelation",
+        *files,
+        "--no-figures",
+        "--device",
+        "cpu",
+        "--wait",
+        "-o",
+        "out",
+    )
+    settings = "--events", 6, "--shard-events", 3, "--pileup", 0, "--seed", 1
+    finish(
+        start(folder, "condor", "submit", "simulate", "dijet", *settings, "--wait", "-o", "sample")
+    )
+    finish(study)
+    assert_same_histograms(
+        js.load_result(folder / "out"), run(js.DecorrelationProcessor(device="cpu"), BOOSTED)
+    )
+    here = js.simulate(
+        "dijet",
+        folder / "here",
+        events=6,
+        shard_events=3,
+        pileup=0,
+        seed=1,
+        workers=1,
+        progress=False,
+    )
+    assert js.read(folder / "sample" / here[1].name).tolist() == js.read(here[1]).tolist()
+
+
+def test_a_job_that_is_vacated_removed_and_cancelled_is_still_summed_once(folder, result):
+    finish(
+        start(
+            folder,
+            "condor",
+            "submit",
+            "pileup",
+            "ttbar.root",
+            *QUICK,
+            *gate(folder, "time.sleep(99)"),
+            "--job-entries",
+            750,
+            "-o",
+            "out",
+        )
+    )
+    condor("condor_vacate_job", "-fast", job_at_gate(folder))
+    condor("condor_rm", job_at_gate(folder))
+    job_at_gate(folder)
+    until(lambda: "1 done, 1 running" in finish(start(folder, "condor", "status", "out")))
+    finish(start(folder, "condor", "cancel", "out"))
+    assert "job00000 failed: removed" in finish(start(folder, "condor", "status", "out"), 1)
+    (folder / "open").touch()
+    assert "Resubmitted 1 jobs" in finish(start(folder, "condor", "resubmit", "out", "--wait"))
+    assert_same_histograms(js.load_result(folder / "out"), result)
+
+
+def test_a_job_held_for_memory_gets_more(folder, result):
+    hog = gate(
+        folder, "held = b'x' * 1_000_000_000; time.sleep(99 * ('RequestMemory = 900' in ad()))"
+    )
+    output = finish(
+        start(
+            folder,
+            "condor",
+            "submit",
+            "pileup",
+            "ttbar.root",
+            *QUICK,
+            *hog,
+            "--memory",
+            900,
+            "--wait",
+            "-o",
+            "out",
+        ),
+        1,
+    )
+    assert "1 held" in output
+    assert "memory" in output
+    assert not (folder / "out/summary.json").exists()
+    finish(start(folder, "condor", "resubmit", "out", "--wait"))
+    assert "request_memory = 1800" in (folder / "out/condor/job00000.sub").read_text()
+    assert_same_histograms(js.load_result(folder / "out"), result)
+
+
+def test_a_failed_dag_fails_the_command_with_the_jobs_reason(folder):
+    options = *gate(folder, "1 / 0"), "--job-retries", 0
+    output = finish(
+        start(
+            folder,
+            "condor",
+            "submit",
+            "pileup",
+            "ttbar.root",
+            *QUICK,
+            *options,
+            "--wait",
+            "-o",
+            "out",
+        ),
+        1,
+    )
+    assert "1 failed" in output
+    assert "ZeroDivisionError" in output
+    finish(start(folder, "condor", "cancel", "out"))
+
+
+def test_dask_workers_are_replaced_and_admit_no_stranger(folder, result):
+    driver = start(
+        folder,
+        "run",
+        "pileup",
+        "ttbar.root",
+        *QUICK,
+        *WORKERS[:-1],
+        1,
+        *gate(folder, "time.sleep(99)"),
+        "-o",
+        "out",
+    )
+    job = job_at_gate(folder)
+    address = next(
+        word
+        for word in condor("condor_q", job, "-af", "Args").split()
+        if word.startswith("tls://127.0.0.1:")
+    )
+    (key,) = folder.glob("out/condor-workers-*/tls.key")
+    assert key.stat().st_mode & 0o077 == 0
+    # This stranger trusts the scheduler, so it is the scheduler that turns it away.
+    other = Security.temporary()
+    stranger = Security(
+        tls_ca_file=str(key.with_suffix(".crt")),
+        tls_client_cert=other.tls_client_cert,
+        tls_client_key=other.tls_client_key,
+    )
+    for where, security in ((address, stranger), (address.replace("tls", "tcp"), None)):
+        with pytest.raises(OSError, match=r"Timed out|closed|TLS"):
+            Client(where, security=security, timeout=1, set_as_default=False)
+    (folder / "open").touch()
+    condor("condor_rm", job)
+    finish(driver)
+    assert_same_histograms(js.load_result(folder / "out"), result)
+    assert not list(folder.glob("out/condor-workers-*"))
+
+
+@pytest.mark.parametrize("fault", ["python", "memory"])
+def test_workers_that_crash_or_are_held_end_in_a_message(folder, fault):
+    options = ("--python", "/no/such/python") if fault == "python" else ("--memory", 20)
+    output = finish(
+        start(folder, "run", "pileup", "ttbar.root", *QUICK, *WORKERS, *options, "-o", "out"), 1
+    )
+    assert ("/no/such/python: not found" if fault == "python" else "held") in output
+    assert str(next(folder.glob("out/condor-workers-*"))) in output
+    assert not list(folder.rglob("tls.key"))
