@@ -74,8 +74,8 @@ def agreement(name, test, scores, *flat):
 
 def boosters(inputs, protected, flat_label, passing, trees, depth, alpha):
     ours = js.taggers.UBoost(
-        inputs=inputs, protected=protected, flatten=("background", "signal")[flat_label], efficiency=passing,
-        n_trees=trees, max_depth=depth, alpha=alpha, weighting="as_given",
+        inputs=inputs, protected=protected, flatten=("background", "signal")[flat_label],
+        efficiency=passing, n_trees=trees, max_depth=depth, alpha=alpha, weighting="as_given",
     )  # fmt: skip
     tree = DecisionTreeClassifier(max_depth=depth, min_samples_leaf=0.01)
     theirs = uBoostBDT(

@@ -17,6 +17,7 @@ from jetsieve.processors.base import Processor
 
 _COMPARED = ("jetsieve", "awkward", "uproot")
 """Another version of these could read or compute other numbers."""
+_SECONDS_TO_FETCH = 120
 
 
 class _Delivery(WorkerPlugin):  # type: ignore[misc]
@@ -108,7 +109,12 @@ class DaskWorkers:
                 "Dask cancelled a task: its scheduler was closed, restarted or lost."
             )
         try:
-            answer = future.result()
+            answer = future.result(timeout=_SECONDS_TO_FETCH)
+        except TimeoutError:
+            if future.status == "error":
+                raise
+            future.add_done_callback(finished.put)
+            return None
         except KilledWorker as error:
             raise JetsieveError(
                 f"A task ended {error.allowed_failures + 1} workers in a row, most likely by using "

@@ -18,6 +18,8 @@ NO_PAGES: dict[str, list[str]] = {
     "distributed.worker.http.routes": [],
 }
 """Dask serves pages in plain HTTP even under TLS. Without routes there is nothing to serve."""
+_TRIM = "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_"
+"""Dask has workers hand back freed memory at once, and every chunk would fault it in again."""
 LOOPBACK_PAGES = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
 
 
@@ -60,7 +62,7 @@ def local_cluster(workers: int, host: str | None, device: Device) -> Iterator[Cl
     saved = dict(os.environ)
     try:
         with (
-            dask.config.set(NO_PAGES),
+            dask.config.set({**NO_PAGES, _TRIM: None}),
             SpecCluster(
                 specification, scheduler, security=security, silence_logs=logging.CRITICAL
             ) as cluster,

@@ -132,7 +132,7 @@ def _dataset(name: str, entry: Any, beside: Path) -> tuple[str, Dataset]:
             raise InputError(
                 f"Dataset {name} has the entry {path!r}, which is not a file and its tree."
             )
-        files += _expand(os.fspath(path).strip(), own or tree, beside)
+        files += _expand(os.fspath(path).strip(), (own or tree or "").strip() or None, beside)
     try:
         return name, Dataset(files, Metadata(**{str(k).lower(): v for k, v in metadata.items()}))
     except InputError as error:

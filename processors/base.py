@@ -21,7 +21,7 @@ from jetsieve.inputs.sources.base import Source
 from jetsieve.inputs.sources.nanoevents import NanoEventsSource
 from jetsieve.kernels.compile import Array
 from jetsieve.kernels.device import Device
-from jetsieve.processors.tally import Book, Entries, Tally, to_histograms
+from jetsieve.processors.tally import Book, Entries, Tally, from_histograms, to_histograms
 from jetsieve.processors.user_code import Function, UserCode
 from jetsieve.settings import Settings
 
@@ -110,6 +110,10 @@ class Processor(ProcessorABC):  # type: ignore[misc]
         }
 
     def postprocess(self, accumulator: Any) -> Any:
+        """A coffea Runner calls this on the sums, so a file in the wrong units stops there too."""
+        for dataset, tally in from_histograms(accumulator["histograms"])[1].items():
+            tally.counts.update(accumulator["counts"][dataset])
+            self.check(dataset, tally)
         return accumulator
 
     def accept(self, source: Source, dataset: str) -> Layout:

@@ -98,3 +98,13 @@ def test_dipz_trains(tmp_path):
     assert model.training["losses"]["validation"] == pytest.approx(
         on_cpu.training["losses"]["validation"], abs=0.05
     )
+
+
+@pytest.mark.parametrize("kind", ["NN", "ANN", "DisCo", "MoDe"])
+def test_neural_taggers_train_and_score(table, kind):
+    from sklearn.metrics import roc_auc_score
+
+    jets = table.drop(columns="weight")
+    tagger = getattr(js.taggers, kind)(epochs=5, device="cuda").fit(jets)
+    np.testing.assert_allclose(tagger.predict(jets, "cuda"), tagger.predict(jets, "cpu"), atol=1e-4)
+    assert roc_auc_score(jets.label, tagger.predict(jets)) > 0.65

@@ -267,7 +267,7 @@ def rejection_vs_jsd(
     measured = [entry[0][0] for entry in found.values()]
     rejections = np.geomspace(0.8 * min(measured), 1.25 * max(measured), 12).clip(1.05)
     _limit_band(ax, result, 1 / rejections, rejections)
-    ax.set_xlim(rejections[[0, -1]])
+    ax.set_xlim(rejections[0], rejections[-1])
     ax.xaxis.set_major_formatter("{x:g}")
     ax.xaxis.set_minor_formatter(lambda x, _: f"{x:g}" if f"{x:.0e}"[0] in "235" else "")
     return _finish(ax, result, label, _AT_HALF, 0.27)

@@ -63,14 +63,20 @@ class CsvSource(Source):
                 line, header = rows[first - 1]
                 fits = first < len(rows) and len(rows[first][1]) == len(header)
                 cells = [cell for _, row in rows[first:] for cell in row]
-                candidates.append((fits, -line, len(header), separator, header, cells))
+                above = rows[first - 2][1] if first > 1 else []
+                candidates.append((fits, -line, len(header), separator, header, cells, above))
         if not candidates:
             raise InputError(
                 f"{self.path} has no header of column names above its numbers, separated by "
                 "commas, "
                 "semicolons or tabs. Add one, such as: pt,mass,label,tau21"
             )
-        _, line, _, self._separator, header, cells = max(candidates)
+        _, line, _, self._separator, header, cells, above = max(candidates)
+        if sum(map(bool, above)) >= sum(map(bool, header)):
+            raise InputError(
+                f"{self.path} has two rows that could be its header, the second on line {1 - line}. "
+                "Keep only the names; if the other gives units, they must be GeV."
+            )
         self._skipped = 1 - line
         self.names = [
             name.strip().lstrip("# ") or f"column {k + 1}" for k, name in enumerate(header)

@@ -34,7 +34,7 @@ class Estimate(NamedTuple):
 def evidence(weights: Array) -> Array:
     """The (components, jets) weights as the likelihood ratio is to take them.
 
-    A pile-up jet often has a seed at the hard vertex, from stray tracks, so such a match is far less
+    A pile-up jet often has a seed at the hard vertex, from stray tracks, so such a match is less
     of a coincidence than the beam spot's width suggests. It counts only as far as the network
     believes in that seed. One Gaussian is left as it is.
     """

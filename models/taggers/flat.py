@@ -101,6 +101,8 @@ def strongest_classifier(inputs: tuple[str, ...], **settings: Any) -> Planing:
     )
     kinematics = shared.mass, shared.pt
     logarithms = [*(name for name in inputs if name in _LOGARITHMS), *kinematics]
+    # At a fixed pT, generator weights are mostly noise. The map itself does use them.
+    settings = {"use_weights": False} | settings
     return Planing(
         inputs=tuple(dict.fromkeys((*inputs, *kinematics))), logarithms=logarithms, **settings
     )

@@ -28,6 +28,8 @@ class NNSettings(TaggerSettings):
     layers: tuple[PositiveInt, ...] = (64, 64, 64)
     """Each is a batch norm and then this many ReLU units."""
     weighting: Weighting = "flat_pt"
+    use_weights: bool = True
+    """Train with the jets' own weights. Without, all of positive weight start out alike."""
     learning_rate: PositiveFloat = 0.01
     batch_size: PositiveInt | None = None
     """By default a fiftieth of the sample, up to the paper's 8,192."""

@@ -38,7 +38,8 @@ class _Trainer:
         self.settings = settings = tagger.settings
         self.device = torch_device(settings.device)
         pt, mass = (sample.columns.get(name) for name in (settings.pt, settings.mass))
-        weight = training_weights(settings.weighting, sample.signal, sample.weight, pt, mass)
+        own = sample.weight if settings.use_weights else np.sign(sample.weight)
+        weight = training_weights(settings.weighting, sample.signal, own, pt, mass)
         used = weight > 0
         self.effective = {
             "signal": effective_size(weight[sample.signal]),

@@ -64,7 +64,7 @@ def training_weights(
 ) -> Array:
     """Weights with a mean of 1 in each class. Jets of negative weight get 0: they are left out.
 
-    `planed` gives both classes one spectrum of mass in each range of pT: their geometric mean.
+    `planed` gives both classes one spectrum of mass in each range of pT: their harmonic mean.
     """
     weight = np.maximum(weight, 0)
 
@@ -89,7 +89,8 @@ def training_weights(
             np.bincount(bins[members], weight[members], across * ranges)
             for members in (signal, ~signal)
         ]
-        reshape(bins, np.sqrt(spectra[0] * spectra[1]))
+        # No jet's weight more than doubles, so a class's thin tails are not blown up.
+        reshape(bins, spectra[0] * spectra[1] / np.maximum(spectra[0] + spectra[1], 1e-300))
     for members in (signal, ~signal):
         if (used := members & (weight > 0)).any():
             capped = np.minimum(weight[used], _MAX_WEIGHT * weight[used].mean())

@@ -1,7 +1,9 @@
 """The base of every group of settings: typed, frozen, and strict about unknown keys."""
 
 import difflib
-from collections.abc import Mapping
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -38,25 +40,28 @@ class Settings(pydantic.BaseModel):
         return f"{name}: {reason}" if name else reason
 
 
-class _UniqueKeyLoader(yaml.SafeLoader):
-    """PyYAML keeps the last of two equal keys, which would drop a dataset without a word."""
+def _unique(pairs: Sequence[tuple[Any, Any]]) -> dict[Any, Any]:
+    """Both parsers keep the last of two equal keys, which would drop a dataset without a word."""
+    for key, count in Counter(key for key, _ in pairs).items():
+        if count > 1:
+            raise ValueError(f"'{key}' is given twice; keep one")
+    return dict(pairs)
 
+
+class _UniqueKeyLoader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode)]
-        if len(set(keys)) < len(keys):
-            repeated = next(key for key in keys if keys.count(key) > 1)
-            raise yaml.MarkedYAMLError(
-                problem=f"'{repeated}' is given twice; keep one", problem_mark=node.start_mark
-            )
+        _unique([(key.value, None) for key, _ in node.value if isinstance(key, yaml.ScalarNode)])
         return super().construct_mapping(node, deep)
 
 
 def read_mapping(path: str | Path) -> dict[str, Any]:
     """Read a YAML or JSON file that holds one mapping."""
     try:
-        # JSON may be indented with tabs, which YAML forbids.
-        text = Path(path).read_text(encoding="utf-8-sig").expandtabs(4)
-        content = yaml.load(text, _UniqueKeyLoader)
+        text = Path(path).read_text(encoding="utf-8-sig")
+        if Path(path).suffix.lower() == ".json":
+            content = json.loads(text, object_pairs_hook=_unique)
+        else:
+            content = yaml.load(text, _UniqueKeyLoader)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except (yaml.YAMLError, ValueError) as error:

@@ -251,7 +251,7 @@ def test_a_jet_with_too_many_tracks_is_refused(tmp_path):
 
 
 def test_a_missing_tree_is_named_with_those_that_exist():
-    with pytest.raises(js.InputError, match="no tree 'Evnets'. Its trees are: Events, Runs"):
+    with pytest.raises(js.InputError, match=r"no tree 'Evnets'\. Its trees are: Events, Runs"):
         js.read(f"{TTBAR}:Evnets")
 
 

@@ -61,6 +61,7 @@ def test_csv(jets, expected, tmp_path, form):
         ("pt,mass,pt\n300,80,0.3\n", "two columns called 'pt'"),
         ("Pt,PT,mass,tau21\n300,300,80,0.3\n", "could be Pt or PT"),
         ("300,80,0.3\n", "no header"),
+        ("pt,mass,tau21\nMeV,MeV,\n300,80,0.3\n", "two rows that could be its header"),
         ("pt,mass,tau21,weight\n300,80,0.3,\n", "weight is missing"),
     ],
 )
