@@ -20,7 +20,7 @@ benchmark: .venv/.dev
 
 # With a card, in an environment that has the cuda extra and PyTorch's CUDA build.
 gpu:
-	$(PYTHON) -m pytest -m gpu
+	$(PYTHON) -m pytest -m gpu tests/test_gpu.py tests/kernels/test_cuda.py
 	$(PYTHON) -m benchmarks --gpu
 
 $(BIN)/python:

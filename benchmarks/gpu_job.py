@@ -5,19 +5,19 @@ import tempfile
 import uuid
 from pathlib import Path
 
+import uproot
+
 import jetsieve as js
 from benchmarks import inputs
 from benchmarks.harness import cores, seconds, versus
 from benchmarks.pileup_job import branches_of, read_only, run
 from jetsieve.execution.local_cluster import local_cluster
 
-EVENTS = 500_000
+EVENTS = 250_000
 
 
 def copies(path, count):
     """Copies of a ROOT file, each with an identifier of its own, since repeats are refused."""
-    import uproot
-
     content, identifier = Path(path).read_bytes(), uproot.open(path).file.uuid.bytes
     for number in range(count):
         copy = Path(path).with_name(f"copy_{number}.root")

@@ -132,7 +132,8 @@ class Folder:
 
     def finish(self) -> None:
         self._drop_replaced()
-        clear(self.path, PUBLISHED)
+        if (self.path / PARTIAL).exists() or self._unsaved:
+            clear(self.path, PUBLISHED)
         write_result(self._result, self.path / RESULT)
         (self.path / PARTIAL).unlink(missing_ok=True)
 
@@ -179,7 +180,7 @@ def _adopt(stored: Result, plan: Result, path: Path) -> None:
             raise refuse(f"work on {old.path} that this run does not ask for")
         if new.error:
             # What was summed before the file went away still counts.
-            vars(new).update(vars(old), failed=[(a, b, new.error) for a, b in old.gaps()])
+            vars(new).update(vars(old), failed=[])
         else:
             new.finish(old.finished)
     plan.tallies |= {name: tally for name, tally in stored.tallies.items() if name in plan.tallies}

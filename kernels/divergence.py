@@ -1,5 +1,7 @@
 """The Jensen-Shannon divergence of weighted histograms, in bits."""
 
+import functools
+
 import numpy as np
 from scipy.special import rel_entr
 
@@ -42,8 +44,15 @@ def jsd_limit(sums: Array, share: float) -> tuple[float, float]:
     filled = sums[(sums[:, 0] > 0) & (sums[:, 1] > 0)]
     if not len(filled) or not 0 < share < 1:
         return np.nan, np.nan
-    entries, rng = filled[:, 0] ** 2 / filled[:, 1], np.random.default_rng(0)
-    draws = (rng.poisson(entries * part, (_TOYS, len(filled))) for part in (share, 1 - share))
-    toys = jsd(*(draw * filled[:, 0] / entries for draw in draws))
+    # Rounded, since every tagger of a study asks about the same background.
+    entries, sizes = filled[:, 0] ** 2 / filled[:, 1], filled[:, 0] / filled[:, 0].sum()
+    return _resample(*(tuple(x.astype(np.float32)) for x in (entries, sizes)), round(float(share), 6))
+
+
+@functools.lru_cache(256)
+def _resample(entries: tuple[float, ...], sizes: tuple[float, ...], share: float) -> tuple[float, float]:
+    means, rng = np.array(entries, float), np.random.default_rng(0)
+    draws = (rng.poisson(means * part, (_TOYS, len(means))) for part in (share, 1 - share))
+    toys = jsd(*(draw * np.array(sizes) / means for draw in draws))
     toys = toys[np.isfinite(toys)]
     return (float(toys.mean()), float(toys.std())) if len(toys) else (np.nan, np.nan)
