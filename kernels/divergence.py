@@ -46,11 +46,15 @@ def jsd_limit(sums: Array, share: float) -> tuple[float, float]:
         return np.nan, np.nan
     # Rounded, since every tagger of a study asks about the same background.
     entries, sizes = filled[:, 0] ** 2 / filled[:, 1], filled[:, 0] / filled[:, 0].sum()
-    return _resample(*(tuple(x.astype(np.float32)) for x in (entries, sizes)), round(float(share), 6))
+    return _resample(
+        *(tuple(x.astype(np.float32)) for x in (entries, sizes)), round(float(share), 6)
+    )
 
 
 @functools.lru_cache(256)
-def _resample(entries: tuple[float, ...], sizes: tuple[float, ...], share: float) -> tuple[float, float]:
+def _resample(
+    entries: tuple[float, ...], sizes: tuple[float, ...], share: float
+) -> tuple[float, float]:
     means, rng = np.array(entries, float), np.random.default_rng(0)
     draws = (rng.poisson(means * part, (_TOYS, len(means))) for part in (share, 1 - share))
     toys = jsd(*(draw * np.array(sizes) / means for draw in draws))

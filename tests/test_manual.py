@@ -15,11 +15,19 @@ from support import BOOSTED, branches, cli, write_tree
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-OWN_NAMES = {"event": "eventNumber", "genWeight": "weight", "Pileup_nPU": "mu", "Jet_nTracks": "jet_ntrk", "Jet_trueZ": "jet_truthZ"}
+OWN_NAMES = {
+    "event": "eventNumber",
+    "genWeight": "weight",
+    "Pileup_nPU": "mu",
+    "Jet_nTracks": "jet_ntrk",
+    "Jet_trueZ": "jet_truthZ",
+}
 
 
 def blocks(page):
-    return re.findall(r"^```(sh|python|yaml)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    return re.findall(
+        r"^```(sh|python|yaml)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL
+    )
 
 
 @pytest.fixture
@@ -27,14 +35,22 @@ def readers_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("jetsieve.analysis.publish._draw", lambda *_: [])
     shutil.copy(js.sample("ttbar"), tmp_path)
-    write_tree("ntuple.root", {OWN_NAMES.get(k, k.replace("Jet_", "jet_").replace("Track_", "trk_")): x for k, x in branches().items()})
+    write_tree(
+        "ntuple.root",
+        {
+            OWN_NAMES.get(k, k.replace("Jet_", "jet_").replace("Track_", "trk_")): x
+            for k, x in branches().items()
+        },
+    )
     for name, (path,) in BOOSTED.items():
         write_tree(f"{name}.root", branches(0, 5000, path))
         write_tree(f"other_{name}.root", branches(5000, 10_000, path))
 
 
 @pytest.mark.usefixtures("readers_folder")
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.stem)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page)], ids=lambda page: page.stem
+)
 def test_the_examples_run(page):
     for kind, text in blocks(page):
         if named := re.match(r"# (\w+\.\w+)\n", text):

@@ -30,20 +30,20 @@ _FEWEST_EVENTS = 20
 
 
 def _looks(result: Result) -> dict[str, Look]:
+    """The colour goes by the kind and n, so it is the same in every figure, and the line by m."""
+    palettes = {"mlpl": (0, 5, 4, 2), "llr": (1, 9, 7, 6), "median_mlpl": (3,) * 4}
+    looks: dict[str, Look] = {}
     names = pileup.discriminants(result)
-    # The headline discriminants take the first colours, which are the furthest apart.
-    order = dict.fromkeys([*headline(result), *reversed([x for x in names if "median" not in x])])
-    colours = dict(zip(order, itertools.cycle([*COLOURS[:3], *COLOURS[4:]])))
-    return {
-        name: {"label": words, "color": COLOURS[3], "linestyle": ":"}
-        if name.startswith("median")
-        else {
+    pools = sorted({name.rpartition("_")[2] for name in names} - {"all"}, key=int, reverse=True)
+    lines = {"all": "-", **dict(zip(pools, itertools.cycle(("--", ":", "-.")), strict=False))}
+    for name, words in names.items():
+        kind, n, m = name.rsplit("_", 2)
+        looks[name] = {
             "label": words,
-            "color": colours[name],
-            "linestyle": "--" if name.startswith("llr") else "-",
+            "color": COLOURS[palettes[kind][int(n) % 4]],
+            "linestyle": lines[m],
         }
-        for name, words in names.items()
-    }
+    return looks
 
 
 def headline(result: Result) -> list[str]:

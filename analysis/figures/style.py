@@ -1,8 +1,8 @@
 """One look for every figure."""
 
 import functools
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
@@ -43,9 +43,16 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-def style() -> AbstractContextManager[None]:
+@contextmanager
+def style() -> Iterator[None]:
     """Our style, for as long as we draw: a notebook's own settings are left alone."""
-    return mpl.rc_context(_STYLE)
+    # `rc_context` would also undo a notebook's switch to showing figures, made by its first one.
+    before = {key: mpl.rcParams[key] for key in _STYLE}
+    mpl.rcParams.update(_STYLE)
+    try:
+        yield
+    finally:
+        mpl.rcParams.update(before)
 
 
 def styled(draw: Callable[P, T]) -> Callable[P, T]:

@@ -74,7 +74,8 @@ class CsvSource(Source):
         _, line, _, self._separator, header, cells, above = max(candidates)
         if sum(map(bool, above)) >= sum(map(bool, header)):
             raise InputError(
-                f"{self.path} has two rows that could be its header, the second on line {1 - line}. "
+                f"{self.path} has two rows that could be its header, the second on line "
+                f"{1 - line}. "
                 "Keep only the names; if the other gives units, they must be GeV."
             )
         self._skipped = 1 - line
