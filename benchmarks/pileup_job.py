@@ -75,7 +75,7 @@ def rows():
             return lambda: plain_processor.run(medium, SCORE_EDGES, chunk_size)
 
         peer = 100_000 / min(seconds(plain(size), 0, False) for size in (5_000, 25_000, 100_000))
-        ours = seconds(lambda: run(like_peer, large), 0, False)
+        ours = seconds(lambda: run(like_peer, large), 0)
         yield versus(
             "A million events, `paper`, two MLPLs",
             "events",

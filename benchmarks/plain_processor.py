@@ -3,6 +3,8 @@
 As a script it takes a file, so that its start can be timed too.
 """
 
+import contextlib
+import io
 import sys
 
 import awkward as ak
@@ -71,7 +73,8 @@ class PlainProcessor(processor.ProcessorABC):
 def run(path, edges=(-1, 0, 1), chunk_size=25_000):
     executor = processor.IterativeExecutor(status=False)
     runner = processor.Runner(executor, schema=BaseSchema, chunksize=chunk_size, metadata_cache={})
-    return runner({"sample": [path]}, PlainProcessor(edges), treename="Events")
+    with contextlib.redirect_stdout(io.StringIO()):
+        return runner({"sample": [path]}, PlainProcessor(edges), treename="Events")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import functools
 import tempfile
+import warnings
 from pathlib import Path
 
 import awkward as ak
@@ -62,14 +63,19 @@ def quality(table, score, protected, flat_label, passing):
 def agreement(name, test, scores, *flat):
     """Both boosters' figures, with their errors from resampling the test jets."""
     draws = np.random.default_rng(0).integers(len(test), size=(30, len(test)))
-    texts = []
-    for score in scores:
-        value, error = (
-            quality(test, score, *flat),
-            np.std([quality(test.iloc[k], score[k], *flat) for k in draws], axis=0),
-        )
-        texts.append(f"{value[0]:.1f} ± {error[0]:.1f}; {value[1]:.3f} ± {error[1]:.3f}")
-    return [f"Rejection; spread of the efficiency, on {name}", texts[0], "hep_ml", texts[1]]
+    values = [quality(test, score, *flat) for score in scores]
+    errors = [
+        np.std([quality(test.iloc[k], score[k], *flat) for k in draws], axis=0) for score in scores
+    ]
+    return _compared(name, values, errors)
+
+
+def _compared(name, values, errors):
+    ours, theirs = (
+        f"{value[0]:.1f} ± {error[0]:.1f}; {value[1]:.3f} ± {error[1]:.3f}"
+        for value, error in zip(values, errors, strict=True)
+    )
+    return [f"Rejection; spread of the efficiency, on {name}", ours, "hep_ml", theirs]
 
 
 def boosters(inputs, protected, flat_label, passing, trees, depth, alpha):
@@ -86,6 +92,7 @@ def boosters(inputs, protected, flat_label, passing, trees, depth, alpha):
 
 
 def rows():
+    warnings.filterwarnings("ignore", "X has feature names")  # From within hep_ml.
     table = jets()
     fit, test, flat = table[:20_000], table[20_000:], (["mass"], 0, 0.08)
     ours, theirs = boosters(list(VARIABLES), *flat, 500, 20, 0.3)
@@ -104,19 +111,22 @@ def rows():
     )
 
     if DALITZ.exists():
-        table = pd.DataFrame(uproot.open(DALITZ)["tree"].arrays(library="np")).rename(
-            columns={"labels": "label"}
-        )
-        table, flat = table.sample(frac=1, random_state=0), (["M2AB", "M2AC"], 1, 0.5)
-        fit, test = table[:30_000], table[30_000:]
-        ours, theirs = boosters(["Y1", "Y2", "Y3"], *flat, 150, 4, 1)
-        yield agreement(
-            "the Dalitz sample",
-            test,
-            (ours.fit(fit).predict(test), theirs.fit(fit, fit.label).decision_function(test)),
-            *flat,
-        )
+        yield _dalitz()
     yield _substructure()
+
+
+def _dalitz(fits=10):
+    """With α = 1, either booster varies from fit to fit by more than a test sample's error."""
+    table = pd.DataFrame(uproot.open(DALITZ)["tree"].arrays(library="np"))
+    table, flat, found = table.rename(columns={"labels": "label"}), (["M2AB", "M2AC"], 1, 0.5), []
+    for seed in range(fits):
+        shuffled = table.sample(frac=1, random_state=seed)
+        fit, test = shuffled[:30_000], shuffled[30_000:]
+        ours, theirs = boosters(["Y1", "Y2", "Y3"], *flat, 150, 4, 1)
+        scores = ours.fit(fit).predict(test), theirs.fit(fit, fit.label).decision_function(test)
+        found.append([quality(test, score, *flat) for score in scores])
+    errors = np.std(found, axis=0, ddof=1) / np.sqrt(fits)
+    return _compared(f"the Dalitz sample, mean of {fits} fits", np.mean(found, axis=0), errors)
 
 
 def _study(table, booster):

@@ -8,8 +8,8 @@ from jetsieve.settings import Settings
 
 
 class PlanSettings(Settings):
-    chunk_size: PositiveInt = 25_000
-    """Most entries read at once."""
+    chunk_size: PositiveInt = 10_000
+    """Most entries read at once. Much larger chunks outgrow the cache, and are slower."""
     luminosity: PositiveFloat | None = None
     """In 1/fb. Datasets with a cross-section are scaled to it; without it they are in pb."""
     max_files: PositiveInt | None = None
