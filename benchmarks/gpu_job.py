@@ -33,7 +33,7 @@ def rows():
         reading = seconds(
             lambda: client.gather(client.map(read_only, files, branches=branches, pure=False)), 0
         )
-        for device, chunk_size in (("cuda", 10_000), ("cuda", 50_000), ("cpu", 10_000)):
+        for device, chunk_size in (("cuda", 25_000), ("cuda", 125_000), ("cpu", 25_000)):
             job = functools.partial(
                 run, js.PileupProcessor(device=device), files, client=client, chunk_size=chunk_size
             )

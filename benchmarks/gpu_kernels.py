@@ -62,7 +62,7 @@ def _dipz():
     with torch.inference_mode():
         compiled = {
             mode: torch.compile(module, mode=mode, dynamic=False)
-            for mode in ("default", "max-autotune")
+            for mode in ("default", "reduce-overhead")
         }
         rates = {}
         for name, peer in {"eager": module, **compiled}.items():

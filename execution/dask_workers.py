@@ -5,6 +5,7 @@ import queue
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -17,7 +18,6 @@ from jetsieve.processors.base import Processor
 
 _COMPARED = ("jetsieve", "awkward", "uproot")
 """Another version of these could read or compute other numbers."""
-_SECONDS_TO_FETCH = 120
 
 
 class _Delivery(WorkerPlugin):  # type: ignore[misc]
@@ -71,14 +71,11 @@ class DaskWorkers:
     ) -> Iterator[tuple[Item, Answer]]:
         items, finished = iter(items), queue.SimpleQueue[Any]()
         running: dict[Any, Item] = {}
-        window, next_look = 0, 0.0
+        window, next_look, fetcher = 0, 0.0, ThreadPoolExecutor(1)
         try:
             while True:
                 if time.monotonic() > next_look:
-                    if self._client.status != "running":
-                        raise JetsieveError("The connection to the Dask scheduler was lost.")
-                    if self._watch:
-                        self._watch()
+                    self._look()
                     # Enough to keep all busy and to let a cluster grow, and few enough for flat
                     # memory.
                     window, next_look = 3 * self.threads + 4, time.monotonic() + 1
@@ -90,31 +87,35 @@ class DaskWorkers:
                     return
                 with suppress(queue.Empty):
                     future = finished.get(timeout=1)
-                    answer = self._fetch(future, finished)
-                    if answer is not None:
-                        future.release()
-                        yield running.pop(future), answer[0]
+                    if future.status in ("lost", "pending"):
+                        # Its worker died holding the answer, and Dask computes it again.
+                        future.add_done_callback(finished.put)
+                        continue
+                    answer = self._fetch(future, fetcher)
+                    future.release()
+                    yield running.pop(future), answer
         finally:
             with suppress(Exception):
                 self._client.cancel(list(running))
+            fetcher.shutdown(wait=False)
 
-    def _fetch(self, future: Any, finished: queue.SimpleQueue[Any]) -> tuple[Any] | None:
-        if future.status in ("lost", "pending"):
-            # Its worker died holding the answer. Dask computes it again, and meanwhile we keep
-            # watch.
-            future.add_done_callback(finished.put)
-            return None
+    def _look(self) -> None:
+        if self._client.status != "running":
+            raise JetsieveError("The connection to the Dask scheduler was lost.")
+        if self._watch:
+            self._watch()
+
+    def _fetch(self, future: Any, fetcher: ThreadPoolExecutor) -> Any:
         if future.cancelled():
             raise JetsieveError(
                 "Dask cancelled a task: its scheduler was closed, restarted or lost."
             )
+        # The worker may die during the fetch, and only the watch can replace it or give up.
+        fetching = fetcher.submit(future.result)
+        while not wait([fetching], timeout=1).done:
+            self._look()
         try:
-            answer = future.result(timeout=_SECONDS_TO_FETCH)
-        except TimeoutError:
-            if future.status == "error":
-                raise
-            future.add_done_callback(finished.put)
-            return None
+            answer = fetching.result()
         except KilledWorker as error:
             raise JetsieveError(
                 f"A task ended {error.allowed_failures + 1} workers in a row, most likely by using "
@@ -122,7 +123,7 @@ class DaskWorkers:
             ) from None
         if isinstance(answer, JetsieveError):
             raise answer
-        return (answer,)
+        return answer
 
 
 @contextmanager

@@ -290,6 +290,8 @@ def jsd_vs_efficiency(
         band(ax, shares, value, np.minimum(error, 0.6 * value), look)
     _limit_band(ax, result, shares, shares)
     ax.xaxis.set_major_formatter("{x:g}")
+    ax.set_xticks([0.01, 0.02, 0.05, 0.1, 0.2, 0.5])
+    ax.xaxis.set_minor_formatter("")
     return _finish(ax, result, label, "", 0.27)
 
 

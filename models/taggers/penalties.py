@@ -60,16 +60,19 @@ def moment_departure(logit: Tensor, mass: Tensor, order: int, bins: int = 16) ->
     """The mean squared departure of each mass bin's CDF from a Legendre fit across the bins.
 
     The bins hold equally many jets, and the CDFs are smoothed so that they have a gradient.
+    Departures count in units of their binomial spread: otherwise the tail, where analyses cut,
+    is almost free to sculpt.
     """
     ordered = mass.argsort()[: len(mass) // bins * bins].view(bins, -1)
     # Standardised, or shrinking every score towards one value would look like progress.
     logit = (logit - logit.mean()) / (logit.std() + 1e-6)
-    thresholds = logit.detach().quantile(torch.linspace(0.03, 0.97, 24, device=logit.device))
+    levels = torch.linspace(-4.6, 4.6, 24, device=logit.device).sigmoid()
+    thresholds = logit.detach().quantile(levels)
     cdfs = ((thresholds - logit[ordered][..., None]) / 0.1).sigmoid().mean(dim=1)
     basis = torch.linalg.vander(2 * mass[ordered].mean(dim=1) - 1, N=3)[:, : order + 1]
     # Powers up to an order span the same curves as the Legendre polynomials do.
     fitted = basis @ torch.linalg.solve(
         basis.T @ basis + 1e-6 * torch.eye(order + 1, device=mass.device), basis.T @ cdfs
     )
-    departure: Tensor = ((cdfs - fitted) ** 2).mean()
+    departure: Tensor = ((cdfs - fitted) ** 2 / (4 * levels * (1 - levels))).mean()
     return departure
