@@ -7,11 +7,14 @@ from jetsieve.kernels.compile import Array
 
 _DEGREE = 5
 """The smooth background is the exponential of a polynomial in ln m of this degree."""
+_EMPTIED = 0.1
+"""A bin is emptied if the cut keeps less than this times its mean share there."""
+_MOST_EMPTIED = 1 / 3
 
 
 def _fit(centres: Array, sums: Array, variance: Array, peak: Array) -> tuple[float, float]:
     """Fit background plus a multiple of `peak`; return that multiple and its error."""
-    used = (sums > 0) & (variance > 0)
+    used = variance > 0
     if used.sum() < _DEGREE + 4:
         return np.nan, np.nan
     x = np.log(centres[used])
@@ -24,7 +27,8 @@ def _fit(centres: Array, sums: Array, variance: Array, peak: Array) -> tuple[flo
     def slopes(p: Array) -> Array:
         return np.column_stack([peak, np.exp(basis @ p[1:])[:, None] * basis]) / error[:, None]
 
-    start = np.linalg.lstsq(basis * (y / error)[:, None], np.log(y) * y / error)[0]
+    level = np.maximum(y, error)
+    start = np.linalg.lstsq(basis * (level / error)[:, None], np.log(level) * level / error)[0]
     with np.errstate(over="ignore"):
         fit = least_squares(pulls, np.append(0, start), slopes, x_scale="jac")
     return float(fit.x[0]), float(np.sqrt(np.linalg.pinv(fit.jac.T @ fit.jac)[0, 0]))
@@ -38,13 +42,21 @@ def bump_hunt(
     `false_signal` is the peak that a fit finds in the background alone, as a share of the passing
     background, with the signal's shape before the cut. `significance_gain` is the factor by which
     the cut raises a small signal's expected significance in data, with the background fitted.
+    Neither is given if the cut empties the sidebands, since a fit then cannot tell peak from curve.
     """
     centres, peak = 0.5 * (edges[1:] + edges[:-1]), signal / signal.sum()
     total, passing = before[:, 0].sum(), after[:, 0].sum()
-    if not passing > 0:
+    emptied = after[:, 0] * total < _EMPTIED * before[:, 0] * passing
+    if not passing > 0 or before[emptied, 0].sum() > _MOST_EMPTIED * total:
         return {}
-    false, error = _fit(centres, after[:, 0] / passing, after[:, 1] / passing**2, peak)
+    # A bin counts with no less variance than under a flat cut. Otherwise a sideband that the cut
+    # has emptied pins the peak's tail, and the worst tagger seems the best.
+    least = np.maximum(after, before * (passing / total))
+    false, error = _fit(centres, after[:, 0] / passing, least[:, 1] / passing**2, peak)
     # In data every jet counts once, so a bin's variance is its content.
-    errors = [_fit(centres, x[:, 0] / total, x[:, 0] / total, peak)[1] for x in (before, after)]
+    errors = [
+        _fit(centres, x[:, 0] / total, variance[:, 0] / total, peak)[1]
+        for x, variance in ((before, before), (after, least))
+    ]
     gain = efficiency * errors[0] / errors[1] if errors[1] > 0 else np.nan
     return {"false_signal": false, "false_signal_error": error, "significance_gain": gain}

@@ -59,7 +59,7 @@ def test_long_events_neither_overflow_nor_lose_their_sign():
     together, apart = np.zeros((1, 300)), np.linspace(-100, 100, 300)[None]
     assert js.llr(together, together + 0.01, 4) == SATURATION
     # All 300 jets outweigh the groups of 289 by eleven more ratios of beam spot to jet.
-    expected = 11 * np.log(0.99 * 38 / 0.01) - np.log(math.comb(300, 11))
+    expected = 11 * np.log(0.99 * 38 / 0.01) - math.log(math.comb(300, 11))
     assert js.llr(together, together + 0.01, 290) == pytest.approx(expected, abs=0.5)
     assert js.llr(apart, together + 0.01, 100) < -100
 

@@ -107,6 +107,10 @@ def test_a_bump_hunt_finds_a_planted_peak_and_the_gain_of_a_flat_cut():
     assert bump_hunt(edges, before, sculpted, peak, 0.5)["false_signal"] == pytest.approx(
         0.1 / 1.1, abs=2e-3
     )
+    assert bump_hunt(edges, before, before * peak[:, None] ** 2, peak, 0.5) == {}
+    # A cut that empties only the far tail must not pin the tail of the peak.
+    no_tail = before / 16 * np.where(centres < 200, 1, 1e-9)[:, None]
+    assert bump_hunt(edges, before, no_tail, peak + 1e-2, 0.5)["significance_gain"] < 2.1
 
 
 def test_any_chunk_size_gives_the_same(study):
