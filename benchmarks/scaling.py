@@ -30,7 +30,8 @@ class Idle(js.PileupProcessor):
                 name: np.prod([axis.extent for axis in axes]) for name, axes in self.book.items()
             }
             tally.cells = {name: np.ones((size, 2)) for name, size in sizes.items()}
-        tally.counts["events_read"] += len(chunk)
+        for name in ("events_read", "jets_with_truth"):
+            tally.counts[name] += len(chunk)
         return []
 
     check = Processor.check
