@@ -1,5 +1,6 @@
 import os
 import signal
+import time
 import urllib.error
 import urllib.request
 
@@ -8,6 +9,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import jetsieve as js
+from jetsieve.execution.dask_workers import dask_workers
 from jetsieve.execution.local_cluster import local_cluster
 from support import BOOSTED, TTBAR, assert_same_histograms, cli, run
 
@@ -123,3 +125,25 @@ def test_a_killed_worker_changes_nothing(client, result, tmp_path):
     )
     assert (tmp_path / "died").exists()
     assert_same_histograms(found, result)
+
+
+def test_the_watch_goes_on_while_an_answer_is_being_fetched(client, tmp_path):
+    sending, release = tmp_path / "sending", tmp_path / "release"
+
+    class Stuck:
+        def __reduce__(self):
+            sending.touch()
+            deadline = time.monotonic() + 20
+            while not release.exists() and time.monotonic() < deadline:
+                time.sleep(0.05)
+            return int, ()
+
+    def watch():
+        if sending.exists():
+            release.touch()
+            raise LookupError
+
+    with dask_workers(client, js.PileupProcessor(device="cpu"), watch) as workers:
+        answers = workers.map(lambda *_: Stuck(), [0])
+        with pytest.raises(LookupError):
+            next(answers)
