@@ -290,7 +290,9 @@ def test_dask_workers_are_replaced_and_admit_no_stranger(folder, result):
 
 @pytest.mark.parametrize("fault", ["python", "memory"])
 def test_workers_that_crash_or_are_held_end_in_a_message(folder, fault):
-    options = ("--python", "/no/such/python") if fault == "python" else ("--memory", 20)
+    # The gate keeps the run from finishing before the pool has looked at its memory.
+    starved = "--memory", 20, *gate(folder, "time.sleep(99)")
+    options = ("--python", "/no/such/python") if fault == "python" else starved
     output = finish(
         start(folder, "run", "pileup", "ttbar.root", *QUICK, *WORKERS, *options, "-o", "out"), 1
     )
