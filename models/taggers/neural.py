@@ -53,7 +53,7 @@ class DisCoSettings(NNSettings):
 
 
 class MoDeSettings(NNSettings):
-    strength: NonNegativeFloat = 100.0
+    strength: NonNegativeFloat = 50.0
     """λ, the weight of the mean squared departure of the distributions."""
     order: int = Field(0, ge=0, le=2)
     """Of the Legendre polynomials in mass by which the efficiency may vary."""
