@@ -48,12 +48,12 @@ class ANNSettings(NNSettings):
 
 
 class DisCoSettings(NNSettings):
-    strength: NonNegativeFloat = 10.0
+    strength: NonNegativeFloat = 20.0
     """λ, the weight of the squared distance correlation."""
 
 
 class MoDeSettings(NNSettings):
-    strength: NonNegativeFloat = 50.0
+    strength: NonNegativeFloat = 30.0
     """λ, the weight of the mean squared departure of the distributions."""
     order: int = Field(0, ge=0, le=2)
     """Of the Legendre polynomials in mass by which the efficiency may vary."""

@@ -67,9 +67,7 @@ class _Trainer:
         self.weight = tensor(weight / weight[used].mean())
         self.mass = scaled(mass, *settings.mass_range)
         self.log_pt = scaled(None if pt is None else np.log(pt), *np.log(settings.pt_range))
-        self.background_cdf = torch.tensor(
-            np.cumsum((sample.weight * ~sample.signal)[used]), device=self.device
-        )
+        self.background_weight = tensor(sample.weight * ~sample.signal)
         self.batch_size = settings.batch_size or int(np.clip(len(self.x) // 50, 128, 8192))
         self.epochs = settings.epochs or int(np.clip(len(self.x) // 10_000, 20, 200))
         self.losses: dict[str, list[float]] = {}
@@ -137,13 +135,20 @@ class _Trainer:
         self.stage(2 * self.epochs, lambda rows: losses(rows, True), rates)
 
     def penalised(self, settings: DisCoSettings | MoDeSettings, jets: int) -> Losses:
-        """The penalty sees background drawn by its own weights: that is the spectrum to
-        keep flat.
+        """The penalty sees background drawn by its own weights: that is the spectrum to keep flat.
+
+        It falls so steeply that hard jets would never be seen, so four steps in five draw only
+        from above a random cut in pT.
         """
+        background = self.background_weight.nonzero()[:, 0]
+        background = background[self.log_pt[background].argsort(descending=True)]
+        cdf = self.background_weight[background].double().cumsum(dim=0)
+        fewest = min(4 * jets, len(cdf) - 1)
 
         def losses(rows: Tensor) -> dict[str, Tensor]:
+            last = min(int(torch.randint(fewest, len(cdf) * 5 // 4, ())), len(cdf) - 1)
             shares = torch.rand(jets, dtype=torch.float64, device=self.device)
-            drawn = torch.searchsorted(self.background_cdf, shares * self.background_cdf[-1])
+            drawn = background[torch.searchsorted(cdf, shares * cdf[last])]
             logit, own = self.classifier(self.x[torch.cat([rows, drawn])])[:, 0].split(
                 [len(rows), jets]
             )

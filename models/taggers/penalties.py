@@ -57,22 +57,21 @@ def distance_correlation(x: Tensor, y: Tensor) -> Tensor:
 
 
 def moment_departure(logit: Tensor, mass: Tensor, order: int, bins: int = 16) -> Tensor:
-    """The mean squared departure of each mass bin's CDF from a Legendre fit across the bins.
+    """∫ (F - F̃)² d logit, averaged over equally full mass bins. F is a bin's CDF of the logit,
+    and F̃ the Legendre fit across the bins. Logits keep the tails apart, where analyses cut.
 
-    The bins hold equally many jets, and the CDFs are smoothed so that they have a gradient.
-    Departures count in units of their binomial spread: otherwise the tail, where analyses cut,
-    is almost free to sculpt.
+    The CDFs are steps, so the integral is an exact sum over the gaps between sorted logits, and
+    those carry its gradient.
     """
-    ordered = mass.argsort()[: len(mass) // bins * bins].view(bins, -1)
-    # Standardised, or shrinking every score towards one value would look like progress.
-    logit = (logit - logit.mean()) / (logit.std() + 1e-6)
-    levels = torch.linspace(-4.6, 4.6, 24, device=logit.device).sigmoid()
-    thresholds = logit.detach().quantile(levels)
-    cdfs = ((thresholds - logit[ordered][..., None]) / 0.1).sigmoid().mean(dim=1)
-    basis = torch.linalg.vander(2 * mass[ordered].mean(dim=1) - 1, N=3)[:, : order + 1]
+    members = mass.argsort()[: len(mass) // bins * bins].view(bins, -1)
+    size = members.shape[1]
+    ordered, origin = logit[members].flatten().sort()
+    cdfs = nn.functional.one_hot(origin[:-1] // size, bins).cumsum(dim=0) / size
     # Powers up to an order span the same curves as the Legendre polynomials do.
-    fitted = basis @ torch.linalg.solve(
-        basis.T @ basis + 1e-6 * torch.eye(order + 1, device=mass.device), basis.T @ cdfs
-    )
-    departure: Tensor = ((cdfs - fitted) ** 2 / (4 * levels * (1 - levels))).mean()
+    powers = torch.linalg.vander(2 * mass[members].mean(dim=1) - 1, N=3)[:, : order + 1]
+    basis = torch.linalg.qr(powers).Q
+    residuals = cdfs - cdfs @ basis @ basis.T
+    # Less what chance alone gives, or shrinking all logits to one value would be the best move.
+    noise = cdfs * (1 - cdfs) / (size - 1) * (1 - (basis**2).sum(dim=1))
+    departure: Tensor = (residuals**2 - noise).mean(dim=1) @ ordered.diff()
     return departure
