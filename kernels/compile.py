@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.extending import register_jitable
 
 Array: TypeAlias = Any
@@ -29,3 +30,12 @@ def formula(function: F) -> F:
 def span(start: int, stop: int) -> range:
     """`range` of unsigned integers, which spares each index the check for a negative value."""
     return range(numba.uint64(start), numba.uint64(stop))
+
+
+@cpu_kernel
+def aligned_zeros(shape: tuple[int, int, int], dtype: Any) -> Array:
+    """Zeros that start on a cache line. A vector that straddles two costs twice as much."""
+    size = shape[0] * shape[1] * shape[2]
+    memory = np.zeros(size + 64, dtype)
+    skip = np.int64(64 - memory.ctypes.data % 64) // memory.itemsize
+    return memory[skip : skip + size].reshape(shape)

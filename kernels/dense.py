@@ -15,7 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from jetsieve.kernels import device
-from jetsieve.kernels.compile import Array, cpu_kernel, formula
+from jetsieve.kernels.compile import Array, aligned_zeros, cpu_kernel, formula
 from jetsieve.kernels.threads import in_parallel
 
 _HAS_AVX512 = not config.CPU_NAME and binding.get_host_cpu_features().get("avx512f", False)
@@ -81,12 +81,9 @@ def _forward(start: int, stop: int, weights: Array, table: Array, x: Array, out:
 
 @cpu_kernel
 def allocate_tiles(table: Array, count: int) -> Array:
-    """Return (count, features, TILE) zeros that start on a cache line."""
+    """Return (count, features, TILE) zeros."""
     height = max(table[:, INPUTS].max(), table[:, STRIDE].max())
-    size = count * height * TILE
-    memory = np.zeros(size + 16, np.float32)
-    skip = (16 - np.int64(memory.ctypes.data % 64) // 4) % 16
-    return memory[skip : skip + size].reshape(count, height, TILE)
+    return aligned_zeros((count, np.int64(height), TILE), np.float32)
 
 
 @formula

@@ -14,12 +14,13 @@ there. That costs O(m² n).
 
 import math
 
+import numpy as np
 from numba import int64, uint64
 
 from jetsieve.kernels import device
 from jetsieve.kernels.compile import Array, formula, span
 from jetsieve.kernels.launch import ForEach
-from jetsieve.kernels.mlpl import LIMIT
+from jetsieve.kernels.mlpl_search import LIMIT
 
 SATURATION = 400.0
 """|LLR| is capped here, which takes some sixty precise jets from one vertex."""
@@ -64,10 +65,23 @@ def log_odds(
     longest = int(xp.diff(offsets).max()) if size else 0
     pool = longest if m is None else min(m, longest)
     constants = float(beam_centre), float(beam_width), float(outliers), float(prior_odds)
-    arguments = offsets, weights, means, widths, n, pool, *constants, value
+    table = xp.asarray(_outlier_table(n, pool, prior_odds * outliers))
+    arguments = offsets, weights, means, widths, n, pool, *constants, table, value
     slots = pool * len(means) + 1
     _for_each_event(size, *arguments, reals=(_STATES + n + 1 + slots, _NODES), integers=(slots, 2))
     return value
+
+
+def _outlier_table(n: int, pool: int, floor: float) -> Array:
+    """(pool + 1, n + 1, 2): at [r, k], what a term of order k adds to the orders below n, and to
+    the rest, once it is multiplied by 1 + floor for each of r further jets.
+    """
+    table = np.zeros((pool + 1, n + 1, 2))
+    table[0, :n, 0] = table[0, n, 1] = 1
+    higher = np.minimum(np.arange(1, n + 2), n)
+    for r in range(pool):
+        table[r + 1] = table[r] + floor * table[r, higher]
+    return table
 
 
 @formula
@@ -124,7 +138,7 @@ def _integrate_around(
     gain: float,
     floor: float,
 ) -> tuple[int, int]:
-    """Sum the terms of one anchor and its `near` Gaussians into the states' first column.
+    """Put the terms of one anchor and its `near` Gaussians into the states.
 
     Returns the number of jets in them, and how often they were rescaled.
     """
@@ -133,10 +147,6 @@ def _integrate_around(
     for k in span(_STATES, _STATES + n + 1):
         for node in span(0, _NODES):
             reals[k, node] = 0.0
-    if near == 0:
-        reals[_STATES + 1, 0] = gain * weight
-        return 1, 0
-
     first, inverse_beam = reals[_STATES + 1], 1 / beam
     for node in span(0, _NODES):
         x = _STEP * (node - 0.5 * (_NODES - 1))
@@ -161,22 +171,18 @@ def _integrate_around(
                 ratio[node] = 0.0
             if jets > _SAFE_JETS:
                 scale += _rescale(reals, n)
-    for node in span(1, _NODES):
-        for k in span(_STATES + 1, _STATES + n + 1):
-            reals[k, 0] += reals[k, node]
     return jets, scale
 
 
 @formula
-def _with_outliers(reals: Array, n: int, outliers: int, floor: float) -> tuple[float, float]:
-    """Multiply by (1 + floor) for each further jet; return the orders below n, and the rest."""
-    fewer, enough = 0.0, reals[_STATES + n, 0]
-    for _ in range(outliers):
-        enough += floor * (enough + reals[_STATES + n - 1, 0])
-        for k in range(n - 1, 0, -1):
-            reals[_STATES + k, 0] += floor * reals[_STATES + k - 1, 0]
-    for k in range(n):
-        fewer += reals[_STATES + k, 0]
+def _sum_states(reals: Array, highest: int, table: Array) -> tuple[float, float]:
+    """Sum over the nodes: the orders below n, and the rest."""
+    fewer = enough = 0.0
+    for k in span(1, highest + 1):
+        state, left, right = reals[uint64(_STATES) + k], 0.0, 0.0
+        for node in range(_NODES // 2):
+            left, right = left + state[node], right + state[node + _NODES // 2]
+        fewer, enough = fewer + (left + right) * table[k, 0], enough + (left + right) * table[k, 1]
     return fewer, enough
 
 
@@ -195,6 +201,7 @@ def _log_odds(
     beam: float,
     outliers: float,
     odds: float,
+    table: Array,
     value: Array,
 ) -> None:
     start, parts = offsets[event], reals[_STATES + n + 1 :]
@@ -216,9 +223,7 @@ def _log_odds(
         return
 
     floor, gain, scale = odds * outliers, odds * (1 - outliers), 0
-    for k in range(n + 1):
-        reals[_STATES + k, 0] = k == 0
-    fewer, enough = _with_outliers(reals, n, m, floor)
+    fewer, enough = table[m, 0, 0], table[m, 0, 1]
     for anchor in span(0, count):
         mean, width, near = parts[anchor, _MEAN], parts[anchor, _WIDTH], uint64(0)
         for part in span(0, count):
@@ -227,10 +232,14 @@ def _log_odds(
             close = abs(parts[part, _MEAN] - mean) < _TAIL * other + 0.5 * _STEP * _NODES * width
             integers[near, _NEAR] = part
             near += uint64(wider & close & (integers[part, _JET] != integers[anchor, _JET]))
-        jets, own_scale = _integrate_around(
-            reals, integers, anchor, int64(near), n, centre, beam, gain, floor
-        )
-        own_fewer, own_enough = _with_outliers(reals, n, m - jets, floor)
+        if near:
+            jets, own_scale = _integrate_around(
+                reals, integers, anchor, int64(near), n, centre, beam, gain, floor
+            )
+            own_fewer, own_enough = _sum_states(reals, min(jets, n), table[m - jets])
+        else:
+            alone, own_scale = gain * parts[anchor, _WEIGHT], 0
+            own_fewer, own_enough = alone * table[m - 1, 1, 0], alone * table[m - 1, 1, 1]
         while scale < own_scale:
             fewer, enough, scale = fewer / _RESCALE, enough / _RESCALE, scale + 1
         shrink = 1.0 if own_scale == scale else _RESCALE ** float(own_scale - scale)

@@ -1,32 +1,33 @@
 """MLPL(n, m), exactly: the best group of n among an event's first m jets.
 
-A jet's log-likelihood is a parabola in z, of height -ln σ - ½ ln 2π. Branch and bound finds the
-best group of a real event in a few steps. If it has not finished after O(m²) steps, a sweep over
-the parabolas' crossings takes over, so no input needs more than polynomial time.
+A jet's log-likelihood is a parabola in z, of height -ln σ - ½ ln 2π. A card searches every event.
+The CPU does better on small events by trying every group: events with equally many jets have the
+same groups, so side by side they fill its vector registers and need no branch.
 """
 
+import functools
 import math
 
-from numba import int64, uint64
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from jetsieve.kernels import device
-from jetsieve.kernels.compile import Array, formula, span
+from jetsieve.kernels.compile import Array, aligned_zeros, cpu_kernel, formula, span
 from jetsieve.kernels.launch import ForEach
+from jetsieve.kernels.mlpl_search import LOG_ROOT_TAU, best_group, join, scratch_shapes
+from jetsieve.kernels.threads import in_parallel
 
-LIMIT = 1e50
-"""|z|, σ and 1/σ must lie below this, so that no product overflows. All of float32 does."""
-_LOG_ROOT_TAU = 0.5 * math.log(math.tau)
-_STEPS_PER_PAIR = 8
-"""Branch and bound may take this × m² steps, which is less than the sweep costs."""
-
-# Columns of the scratch arrays, a line for each of: the jets, sorted by σ; the anchors; the partial
-# group at each depth of the search; and the sweep.
-_Z, _VARIANCE, _HEIGHT, _HEIGHT_SUM, _GAIN = range(5)
-_BOUND, _ALL_BUT_ONE = range(5, 7)
-_GROUP_Z, _GROUP_VARIANCE, _GROUP_VALUE = range(7, 10)
-_CROSSING = _GAIN
-_JET, _CANDIDATE, _BEST, _MEMBER, _PLACE = range(5)
-_ABOVE, _CROSSER = _CANDIDATE, _PLACE
+_MAX_GROUPS = 1_400
+"""Trying this many groups, whole and partial, takes about as long as a search."""
+_MAX_JETS = 16
+_RANGE = 1e4
+"""Jets joined in any order keep their precision while |z|, σ and 1/σ lie below this."""
+_LANES = 64
+_BLOCK = 16_384
+# A row holds these three for all lanes. At fixed distances, the compiler sees that none overlap.
+_Z, _VARIANCE, _VALUE = range(0, 3 * _LANES, _LANES)
+_MEMBERS = _VARIANCE
+"""A whole group needs no variance, and keeps the bits of its jets there."""
 
 
 def best_groups(
@@ -39,315 +40,131 @@ def best_groups(
     """
     xp = device.module_of(z)
     size = len(offsets) - 1
-    value, vertex, jets = xp.empty(size), xp.empty(size), xp.empty((size, n), "i4")
+    out = xp.empty(size), xp.empty(size), xp.empty((size, n), "i4")
     longest = int(xp.diff(offsets).max()) if size else 0
     pool = longest if m is None else min(m, longest)
-    slots = 2 * pool + 1
-    arguments = offsets, z, sigma, n, pool, value, vertex, jets
-    _for_each_event(size, *arguments, reals=(slots, 10), integers=(slots, 5))
-    return value, vertex, jets
+    shapes = scratch_shapes(pool)
+    if device.on_cuda(z):
+        _search_each(size, offsets, z, sigma, n, pool, *out, **shapes)
+        return out
+
+    def fill(start: int, stop: int) -> None:
+        scratch = np.empty(shapes["reals"]), np.empty(shapes["integers"], np.int32)
+        for first in range(start, stop, _BLOCK):
+            last = min(first + _BLOCK, stop)
+            own = slice(offsets[first], offsets[last])
+            with np.errstate(all="ignore"):
+                # NumPy's logarithm is vectorised, and numba's is not.
+                log_sigma = np.log(sigma[own], dtype=np.float64)
+            tame = (abs(z[own]) < _RANGE) & (abs(log_sigma) < math.log(_RANGE))
+            arguments = offsets, z, sigma, n, pool, *out
+            _sort_out(first, last, log_sigma, tame, _most_jets(n), *scratch, arguments)
+
+    in_parallel(fill, size, 2 * _BLOCK)
+    return out
 
 
-@formula
-def _best_group(
-    event: int,
+@functools.cache
+def _most_jets(n: int) -> int:
+    """The largest pool in which all groups are tried."""
+    pools = range(n, _MAX_JETS + 1) if n > 1 else ()
+    return max((m for m in pools if math.comb(m + 1, n) <= _MAX_GROUPS), default=0)
+
+
+@cpu_kernel
+def _sort_out(
+    start: int,
+    stop: int,
+    log_sigma: Array,
+    tame: Array,
+    most: int,
     reals: Array,
     integers: Array,
-    offsets: Array,
-    z: Array,
-    sigma: Array,
-    n: int,
-    pool: int,
-    value: Array,
-    vertex: Array,
-    jets: Array,
+    arguments: tuple[Array, ...],
 ) -> None:
-    start, stop = offsets[event], offsets[event + 1]
-    m = min(stop - start, pool)
-    valid = True
-    for jet in span(start, stop):
-        valid &= (abs(z[jet]) < LIMIT) & (sigma[jet] > 1 / LIMIT) & (sigma[jet] < LIMIT)
-    if m < n or not valid:
-        value[event] = -math.inf if valid else math.nan
-        vertex[event] = math.nan
-        for k in range(n):
-            jets[event, k] = -1
-        return
+    """Search the large events, and queue the small ones by their number of jets."""
+    offsets, z, sigma, n, pool, value, vertex, jets = arguments
+    base, all_tame = offsets[start], tame.all()
+    queues, lengths = np.empty((most + 1, stop - start), np.uint64), np.zeros(most + 1, np.uint64)
+    for event in span(start, stop):
+        first, last = offsets[event], offsets[event + np.uint64(1)]
+        m = min(last - first, pool)
+        if m <= most and (all_tame or tame[first - base : last - base].all()):
+            queues[m, lengths[m]] = event
+            lengths[m] += 1
+        else:
+            best_group(event, reals, integers, offsets, z, sigma, n, pool, value, vertex, jets)
 
-    _sort_by_sigma(reals, integers, z, sigma, start, m)
-    if n == 1:
-        value[event], vertex[event] = reals[0, _HEIGHT] - _LOG_ROOT_TAU, reals[0, _Z]
-        jets[event, 0] = integers[0, _JET]
-        return
-    best, best_z, finished = _branch_and_bound(reals, integers, n, m)
-    if not finished:
-        best, best_z = _sweep(reals, integers, n, m, best, best_z)
-    value[event] = best - n * _LOG_ROOT_TAU
-    vertex[event] = best_z
-    for k in range(n):
-        rank = 0
-        for other in range(n):
-            rank += integers[other, _BEST] < integers[k, _BEST]
-        jets[event, rank] = integers[k, _BEST]
-
-
-@formula
-def _sort_by_sigma(
-    reals: Array, integers: Array, z: Array, sigma: Array, start: int, m: int
-) -> None:
-    # Counting ranks has no branch to mispredict, which beats a real sort on lists this short.
-    for jet in span(0, m):
-        integers[jet, _JET] = -1
-    for jet in span(start, start + m):
-        width = sigma[jet]
-        rank = uint64(0)
-        for other in span(start, start + m):
-            rank += uint64(sigma[other] < width)
-        while integers[rank, _JET] >= 0:
-            rank += uint64(1)
-        integers[rank, _JET] = int64(jet) - start
-        reals[rank, _Z] = z[jet]
-        reals[rank, _VARIANCE] = width
-    total = 0.0
-    for rank in range(m):
-        width = reals[rank, _VARIANCE]
-        reals[rank, _VARIANCE] = width * width
-        reals[rank, _HEIGHT] = -math.log(width)
-        reals[rank, _HEIGHT_SUM] = total
-        total += reals[rank, _HEIGHT]
-    reals[m, _HEIGHT_SUM] = total
-
-
-@formula
-def _join(
-    reals: Array, jet: int, z: float, variance: float, value: float
-) -> tuple[float, float, float]:
-    """Add a jet to a group. Updating the mean and χ² stepwise avoids the cancellation in Σwz²."""
-    distance = reals[jet, _Z] - z
-    weight = 1.0 / (variance + reals[jet, _VARIANCE])
-    return (
-        z + distance * variance * weight,
-        variance * reals[jet, _VARIANCE] * weight,
-        value + reals[jet, _HEIGHT] - 0.5 * distance * distance * weight,
-    )
-
-
-@formula
-def _gains(reals: Array, anchor: int, n: int, m: int) -> None:
-    """Bound what each wider jet can add to a group whose narrowest jet is `anchor`.
-
-    Giving each of the n - 1 others an equal share of the anchor's weight, and its own z to agree
-    on, can only lower the group's χ². So the gains add up to a bound, and a tight one.
-    """
-    z, variance = reals[anchor, _Z], (n - 1) * reals[anchor, _VARIANCE]
-    for jet in span(anchor + 1, m):
-        distance = reals[jet, _Z] - z
-        penalty = 0.5 * distance * distance / (variance + reals[jet, _VARIANCE])
-        reals[jet, _GAIN] = reals[jet, _HEIGHT] - penalty
-
-
-@formula
-def _shortlist(reals: Array, integers: Array, anchor: int, m: int, least: float) -> int:
-    """List the wider jets whose gain is above `least`, in order, and return how many they are."""
-    size = uint64(0)
-    for jet in span(anchor + 1, m):
-        integers[size, _CANDIDATE] = jet
-        size += uint64(reals[jet, _GAIN] > least)
-    count: int = int64(size)
-    return count
-
-
-@formula
-def _guess(
-    reals: Array, integers: Array, anchor: int, n: int, size: int
-) -> tuple[float, float, float, float]:
-    """Join the anchor with its n - 1 highest gains; this spends the shortlist.
-
-    Returns the group's value and z, the bound on any other group of this anchor, and the sum
-    of the anchor's height and its n - 2 highest gains.
-    """
-    z, variance, value = reals[anchor, _Z], reals[anchor, _VARIANCE], reals[anchor, _HEIGHT]
-    integers[0, _MEMBER] = anchor
-    bound = all_but_one = value
-    for depth in span(1, n + 1):
-        highest, place = -math.inf, uint64(0)
-        for k in span(0, size):
-            gain = reals[uint64(integers[k, _CANDIDATE]), _GAIN]
-            place = k if gain > highest else place
-            highest = gain if gain > highest else highest
-        if depth == n:
-            return value, z, all_but_one + highest, all_but_one
-        jet = integers[place, _CANDIDATE]
-        size -= 1
-        integers[place, _CANDIDATE] = integers[size, _CANDIDATE]
-        integers[depth, _MEMBER] = jet
-        z, variance, value = _join(reals, jet, z, variance, value)
-        all_but_one, bound = bound, bound + highest
-    return value, z, bound, all_but_one
-
-
-@formula
-def _branch_and_bound(reals: Array, integers: Array, n: int, m: int) -> tuple[float, float, bool]:
-    """Guess one group for each anchor, then search the few anchors that might have a better."""
-    best, best_z = -math.inf, math.nan
-    anchors = 0
-    while anchors <= m - n and _heights(reals, anchors, n) > best:
-        anchor, anchors = anchors, anchors + 1
-        reals[anchor, _BOUND] = -math.inf
-        _gains(reals, anchor, n, m)
-        size = _shortlist(reals, integers, anchor, m, best - _heights(reals, anchor, n - 1))
-        if size >= n - 1:
-            value, z, bound, all_but_one = _guess(reals, integers, anchor, n, size)
-            reals[anchor, _BOUND], reals[anchor, _ALL_BUT_ONE] = bound, all_but_one
-            if value > best:
-                best, best_z = value, z
-                _keep_group(integers, n)
-
-    steps = _STEPS_PER_PAIR * m * m
-    for anchor in range(anchors):
-        if reals[anchor, _BOUND] > best and steps >= 0:
-            _gains(reals, anchor, n, m)
-            size = _shortlist(reals, integers, anchor, m, best - reals[anchor, _ALL_BUT_ONE])
-            best, best_z, steps = _search(reals, integers, anchor, n, size, best, best_z, steps)
-    return best, best_z, steps >= 0
-
-
-@formula
-def _search(
-    reals: Array,
-    integers: Array,
-    anchor: int,
-    n: int,
-    size: int,
-    best: float,
-    best_z: float,
-    steps: int,
-) -> tuple[float, float, int]:
-    """Go depth first through the shortlist. A jet adds at most its height, and heights fall."""
-    z, variance, value = reals[anchor, _Z], reals[anchor, _VARIANCE], reals[anchor, _HEIGHT]
-    integers[0, _MEMBER] = anchor
-    depth, place = 1, 0
-    while depth > 0 and steps >= 0:
-        steps -= 1
-        missing = n - depth
-        jet = integers[min(place, size - 1), _CANDIDATE]
-        if place + missing > size or value + _heights(reals, jet, missing) <= best:
-            depth -= 1
-            z, variance = reals[depth, _GROUP_Z], reals[depth, _GROUP_VARIANCE]
-            value, place = reals[depth, _GROUP_VALUE], integers[depth, _PLACE] + 1
+    rows = aligned_zeros((2, most, 3 * _LANES), np.float64)
+    tile, groups = rows[0], rows[1]
+    members = np.empty(n, np.int64)
+    for m in range(most + 1):
+        queue = queues[m, : lengths[m]]
+        if m < n:
+            for event in queue:
+                value[event], vertex[event], jets[event] = -math.inf, math.nan, -1
             continue
-        new_z, new_variance, new_value = _join(reals, jet, z, variance, value)
-        if new_value + _heights(reals, jet + 1, missing - 1) > best:
-            integers[depth, _MEMBER], integers[depth, _PLACE] = jet, place
-            if missing == 1:
-                best, best_z = new_value, new_z
-                _keep_group(integers, n)
-            else:
-                reals[depth, _GROUP_Z], reals[depth, _GROUP_VARIANCE] = z, variance
-                reals[depth, _GROUP_VALUE] = value
-                z, variance, value = new_z, new_variance, new_value
-                depth += 1
-        place += 1
-    return best, best_z, steps
+        for first in range(0, len(queue), _LANES):
+            events = queue[first : first + _LANES]
+            for lane in range(len(events)):
+                origin = offsets[events[lane]]
+                for k in range(m):
+                    jet = np.uint64(origin + k)
+                    tile[k, _Z + lane] = z[jet]
+                    tile[k, _VARIANCE + lane] = np.float64(sigma[jet]) ** 2
+                    tile[k, _VALUE + lane] = -log_sigma[jet - np.uint64(base)]
+            _try_all_groups(tile[:m], groups, members)
+            for lane in range(len(events)):
+                event, bits = events[lane], np.int64(groups[0, _MEMBERS + lane])
+                value[event] = groups[0, _VALUE + lane] - n * LOG_ROOT_TAU
+                vertex[event] = groups[0, _Z + lane]
+                for k in span(0, n):
+                    jets[event, k] = trailing_zeros(bits)
+                    bits &= bits - 1
 
 
 @formula
-def _heights(reals: Array, first: int, count: int) -> float:
-    """The most that `count` jets from `first` on can add."""
-    total: float = reals[uint64(first + count), _HEIGHT_SUM] - reals[uint64(first), _HEIGHT_SUM]
-    return total
+def _try_all_groups(tile: Array, groups: Array, members: Array) -> None:
+    """Go depth first through the groups of a tile, which has a row for each jet.
 
-
-@formula
-def _keep_group(integers: Array, n: int) -> None:
-    for k in span(0, n):
-        integers[k, _BEST] = integers[uint64(integers[k, _MEMBER]), _JET]
-
-
-@formula
-def _sweep(
-    reals: Array, integers: Array, n: int, m: int, best: float, best_z: float
-) -> tuple[float, float]:
-    """Try every group that is the n highest parabolas at some z, as the best group must be.
-
-    Each jet in turn is the pivot. Walking along its crossings with the others, a group is found
-    wherever exactly n - 1 of them lie above it.
+    `groups[k]` holds the group of `members[: k + 1]`, and `groups[0]` ends up as the best.
     """
-    for pivot in range(m):
-        crossings = 0
-        for jet in range(m):
-            # Far to the left, the wider parabolas are the higher ones.
-            integers[jet, _ABOVE] = jet > pivot
-            if jet != pivot:
-                narrow = min(jet, pivot)
-                shift = reals[narrow, _Z] - reals[pivot, _Z]
-                for root in _crossings(reals, narrow, max(jet, pivot)):
-                    reals[crossings, _CROSSING] = shift + root
-                    integers[crossings, _CROSSER] = jet
-                    crossings += 1
-        for root_node in range(crossings // 2 - 1, -1, -1):
-            _sift_down(reals, integers, root_node, crossings)
-
-        above = m - 1 - pivot
-        while True:
-            if above == n - 1:
-                z, variance, value = (
-                    reals[pivot, _Z],
-                    reals[pivot, _VARIANCE],
-                    reals[pivot, _HEIGHT],
-                )
-                integers[0, _MEMBER], size = pivot, 1
-                for jet in range(m):
-                    if integers[jet, _ABOVE]:
-                        z, variance, value = _join(reals, jet, z, variance, value)
-                        integers[size, _MEMBER] = jet
-                        size += 1
-                if value > best:
-                    best, best_z = value, z
-                    _keep_group(integers, n)
-            if crossings == 0:
-                break
-            crosser = integers[0, _CROSSER]
-            above += 1 - 2 * integers[crosser, _ABOVE]
-            integers[crosser, _ABOVE] ^= 1
-            crossings -= 1
-            reals[0, _CROSSING] = reals[crossings, _CROSSING]
-            integers[0, _CROSSER] = integers[crossings, _CROSSER]
-            _sift_down(reals, integers, 0, crossings)
-    return best, best_z
+    m, n, best = len(tile), len(members), groups[0]
+    for lane in range(_LANES):
+        best[_VALUE + lane] = -math.inf
+    depth, members[0] = 0, -1
+    while depth >= 0:
+        members[depth] += 1
+        if members[depth] > m - n + depth:
+            depth -= 1
+            continue
+        if depth:
+            jet, old = tile[members[depth]], groups[depth - 1] if depth > 1 else tile[members[0]]
+            if depth == n - 1:
+                bits = 0
+                for k in range(n):
+                    bits |= 1 << members[k]
+                _keep_better(old, jet, float(bits), best)
+                continue
+            new = groups[depth]
+            for lane in range(_LANES):
+                new[_Z + lane], new[_VARIANCE + lane], new[_VALUE + lane] = _join(old, jet, lane)
+        depth += 1
+        members[depth] = members[depth - 1]
 
 
 @formula
-def _crossings(reals: Array, narrow: int, wide: int) -> tuple[float, float]:
-    """The two points, measured from the narrow jet's z, between which its parabola is higher.
-
-    Every sum here has terms of one sign, so nearly equal jets lose no precision.
-    """
-    w_narrow, w_wide = 1.0 / reals[narrow, _VARIANCE], 1.0 / reals[wide, _VARIANCE]
-    distance = reals[wide, _Z] - reals[narrow, _Z]
-    gap = max(reals[narrow, _HEIGHT] - reals[wide, _HEIGHT], 0.0)
-    curvature = w_narrow - w_wide
-    root = math.sqrt(w_narrow * w_wide * distance * distance + 2 * curvature * gap)
-    q = math.copysign(w_wide * abs(distance) + root, distance)
-    if q == 0:
-        return (0.0, 0.0) if curvature > 0 else (-math.inf, math.inf)
-    far = -q / curvature if curvature > 0 else math.copysign(math.inf, -q)
-    return (2 * gap + w_wide * distance * distance) / q, far
+def _keep_better(group: Array, jet: Array, bits: float, best: Array) -> None:
+    for lane in range(_LANES):
+        z, _, value = _join(group, jet, lane)
+        if value > best[_VALUE + lane]:
+            best[_Z + lane], best[_MEMBERS + lane], best[_VALUE + lane] = z, bits, value
 
 
 @formula
-def _sift_down(reals: Array, integers: Array, node: int, size: int) -> None:
-    """Restore the heap of crossings, whose first entry is the leftmost."""
-    position, crosser = reals[node, _CROSSING], integers[node, _CROSSER]
-    while 2 * node + 1 < size:
-        child = 2 * node + 1
-        child += reals[min(child + 1, size - 1), _CROSSING] < reals[child, _CROSSING]
-        if reals[child, _CROSSING] >= position:
-            break
-        reals[node, _CROSSING] = reals[child, _CROSSING]
-        integers[node, _CROSSER] = integers[child, _CROSSER]
-        node = child
-    reals[node, _CROSSING], integers[node, _CROSSER] = position, crosser
+def _join(group: Array, jet: Array, lane: int) -> tuple[float, float, float]:
+    z, variance, value = group[_Z + lane], group[_VARIANCE + lane], group[_VALUE + lane]
+    return join(z, variance, value, jet[_Z + lane], jet[_VARIANCE + lane], jet[_VALUE + lane])
 
 
-_for_each_event = ForEach(_best_group)
+_search_each = ForEach(best_group)

@@ -13,7 +13,8 @@ from jetsieve.kernels import device as devices
 from jetsieve.kernels.compile import Array
 from jetsieve.kernels.jagged import join, offsets_from, split, values
 from jetsieve.kernels.llr import log_odds
-from jetsieve.kernels.mlpl import LIMIT, best_groups
+from jetsieve.kernels.mlpl import best_groups
+from jetsieve.kernels.mlpl_search import LIMIT
 from jetsieve.models.dipz.output import evidence
 from jetsieve.settings import Settings
 

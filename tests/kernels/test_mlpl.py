@@ -1,4 +1,5 @@
 import itertools
+from unittest import mock
 
 import awkward as ak
 import numpy as np
@@ -7,7 +8,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import jetsieve as js
-from jetsieve.kernels import mlpl as kernel
+from jetsieve.kernels import mlpl
+from jetsieve.kernels import mlpl_search as kernel
 
 
 def group_value(z, sigma):
@@ -34,13 +36,15 @@ widths = st.one_of(st.floats(0.005, 100), st.sampled_from([0.005, 0.02, 1.0, 1 +
 jets = st.lists(st.tuples(positions, widths), max_size=11)
 
 
+@pytest.mark.parametrize("most", [mlpl._most_jets, lambda n: 0], ids=["all groups", "search"])
 @settings(max_examples=400)
 @given(jets, st.integers(1, 6), st.none() | st.integers(0, 6))
 @example([(150.0, 0.02), (150.01, 0.02), (150.02, 0.02), (149.99, 0.02)], 4, None)
-def test_agrees_with_brute_force(event, n, spare):
+def test_agrees_with_brute_force(most, event, n, spare):
     m = None if spare is None else n + spare
     z, sigma = [x for x, _ in event], [s for _, s in event]
-    best, expected = js.mlpl([z], [sigma], n, m), brute_force(z, sigma, n, m)
+    with mock.patch.object(mlpl, "_most_jets", most):
+        best, expected = js.mlpl([z], [sigma], n, m), brute_force(z, sigma, n, m)
     assert best.value[0] == pytest.approx(expected, rel=1e-9, abs=1e-9)
     chosen = best.jets[0].tolist()
     if expected == -np.inf:
@@ -92,6 +96,23 @@ def test_many_events_in_float32_on_all_cores():
     groups = np.array(list(itertools.combinations(range(6), 4)))
     expected = group_value(z[:, groups], sigma[:, groups])[0].max(axis=1)
     np.testing.assert_allclose(js.mlpl(z, sigma, 4).value, expected, atol=1e-8)
+
+
+def test_an_event_does_not_depend_on_its_neighbours():
+    rng = np.random.default_rng(3)
+    counts = rng.poisson(9, 40_000)
+    z, sigma = rng.normal(0, 3, counts.sum()), np.exp(rng.normal(0, 1, counts.sum()))
+    z[::997], sigma[::997] = 1e14, 1e15
+    z, sigma = ak.unflatten(z, counts), ak.unflatten(sigma, counts)
+    order = rng.permutation(len(counts))
+    whole, shuffled = js.mlpl(z, sigma), js.mlpl(z[order], sigma[order])
+    np.testing.assert_array_equal(whole.value[order], shuffled.value)
+    assert ak.array_equal(whole.jets[order], shuffled.jets)
+
+
+def test_a_huge_first_jet_costs_the_others_no_precision():
+    z, sigma = [1e14, 0.1234, 0.1236], [1e15, 1e-3, 1e-3]
+    assert js.mlpl([z], [sigma], 3).value[0] == pytest.approx(group_value(z, sigma)[0], abs=1e-9)
 
 
 def test_sliced_and_empty_arrays():
