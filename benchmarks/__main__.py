@@ -2,7 +2,7 @@ import argparse
 import importlib
 import os
 
-CPU = ("discriminants", "dipz", "pileup_job", "taggers", "scaling")
+CPU = ("discriminants", "dipz", "pileup_job", "layouts", "taggers", "scaling")
 GPU = ("gpu_kernels", "gpu_job")
 
 parser = argparse.ArgumentParser(

@@ -1,5 +1,6 @@
 """Inputs of any size, made from random numbers or by repeating the shipped samples."""
 
+import os
 from pathlib import Path
 
 import awkward as ak
@@ -8,9 +9,11 @@ import uproot
 
 import jetsieve as js
 from jetsieve.kernels.jagged import join, offsets_from, record
+from jetsieve.kernels.substructure import VARIABLES
 from jetsieve.simulation.nanoaod import read_events, write_events
 
 TTBAR = js.sample("ttbar")
+PUBLIC = Path(os.environ.get("JETSIEVE_TEST_DATA", Path(__file__).parents[2] / "shared/data"))
 
 
 def predictions(events, mean_jets, seed=0):
@@ -68,3 +71,15 @@ def wide_file(path, events, branches=1800):
         for _ in range(events // len(sample)):
             tree.extend(arrays)
     return str(path)
+
+
+def jet_table(count=None):
+    """The shipped W and QCD jets, shuffled; or `count` of them, drawn again with a little noise."""
+    processor = js.DecorrelationProcessor({}, keep=VARIABLES, save_columns=True)
+    columns = js.run(processor, [js.sample("w"), js.sample("qcd")], progress=False).columns
+    table = columns.select(["pt", "mass", "label", *VARIABLES]).to_pandas()
+    if count is None:
+        return table.sample(frac=1, random_state=0)
+    table, rng = table.sample(count, replace=True, random_state=0), np.random.default_rng(0)
+    noisy = {name: table[name] * rng.normal(1, 0.02, count).astype("f4") for name in VARIABLES}
+    return table.assign(**noisy).reset_index(drop=True)

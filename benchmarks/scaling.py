@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import jetsieve as js
-from benchmarks import inputs, taggers
+from benchmarks import inputs
 from benchmarks.harness import rounded, seconds, versus
 from benchmarks.pileup_job import run
 from jetsieve.execution.local_cluster import local_cluster
@@ -108,7 +108,7 @@ def rows():
                     ", ".join(f"{x:.0f}" for x in used) + " MB",
                 ]
 
-        table = pa.Table.from_pandas(taggers.many(taggers.jets(), 1_000_000))
+        table = pa.Table.from_pandas(inputs.jet_table(1_000_000))
         for millions in (1, 10):
             pq.write_table(pa.concat_tables([table] * millions), folder / "jets.parquet")
             peak = peak_megabytes(

@@ -19,30 +19,13 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeClassifier
 
 import jetsieve as js
+from benchmarks import inputs
 from benchmarks.harness import seconds, versus, versus_time
 from jetsieve.kernels.substructure import VARIABLES
 from jetsieve.models.torch_layers import to_module
 
-DALITZ = Path(__file__).parents[2] / "shared/data/tables/dalitzdata.root"
+DALITZ = inputs.PUBLIC / "tables/dalitzdata.root"
 STUDIED = ("tau21", "d2", "ddt", "knn", "css", "nn", "ann", "planing", "adaboost", "uboost")
-
-
-def jets():
-    processor = js.DecorrelationProcessor({}, keep=VARIABLES, save_columns=True)
-    columns = js.run(processor, [js.sample("w"), js.sample("qcd")], progress=False).columns
-    return (
-        columns.select(["pt", "mass", "label", *VARIABLES])
-        .to_pandas()
-        .sample(frac=1, random_state=0)
-    )
-
-
-def many(table, count):
-    """More jets than there are, by drawing them again with a little noise."""
-    more = table.sample(count, replace=True, random_state=0).reset_index(drop=True)
-    for name in VARIABLES:
-        more[name] *= np.random.default_rng(len(name)).normal(1, 0.02, count).astype("f4")
-    return more
 
 
 def quality(table, score, protected, flat_label, passing):
@@ -78,27 +61,27 @@ def _compared(name, values, errors):
     return [f"Rejection; spread of the efficiency, on {name}", ours, "hep_ml", theirs]
 
 
-def boosters(inputs, protected, flat_label, passing, trees, depth, alpha):
+def boosters(features, protected, flat_label, passing, trees, depth, alpha):
     ours = js.taggers.UBoost(
-        inputs=inputs, protected=protected, flatten=("background", "signal")[flat_label],
+        inputs=features, protected=protected, flatten=("background", "signal")[flat_label],
         efficiency=passing, n_trees=trees, max_depth=depth, alpha=alpha, weighting="as_given",
     )  # fmt: skip
     tree = DecisionTreeClassifier(max_depth=depth, min_samples_leaf=0.01)
     theirs = uBoostBDT(
         protected, flat_label, passing if flat_label else 1 - passing, 50, base_estimator=tree,
-        n_estimators=trees, learning_rate=0.5, uniforming_rate=alpha, train_features=inputs,
+        n_estimators=trees, learning_rate=0.5, uniforming_rate=alpha, train_features=features,
     )  # fmt: skip
     return ours, theirs
 
 
 def rows():
     warnings.filterwarnings("ignore", "X has feature names")  # From within hep_ml.
-    table = jets()
+    table = inputs.jet_table()
     fit, test, flat = table[:20_000], table[20_000:], (["mass"], 0, 0.08)
     ours, theirs = boosters(list(VARIABLES), *flat, 500, 20, 0.3)
     times = seconds(lambda: ours.fit(fit), 0), seconds(lambda: theirs.fit(fit, fit.label), 0, False)
     yield versus_time("uBoost, 500 trees, fitting 20,000 jets", times[0], "hep_ml", times[1])
-    large = many(table, 1_000_000)
+    large = inputs.jet_table(1_000_000)
     peer = 50_000 / seconds(lambda: theirs.decision_function(large[:50_000]), 0, False)
     yield versus(
         "uBoost, scoring", "jets", len(large) / seconds(lambda: ours.predict(large)), "hep_ml", peer

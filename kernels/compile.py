@@ -33,7 +33,7 @@ def span(start: int, stop: int) -> range:
 
 
 @cpu_kernel
-def aligned_zeros(shape: tuple[int, int, int], dtype: Any) -> Array:
+def aligned_zeros(shape: tuple[Any, Any, Any], dtype: Any) -> Array:
     """Zeros that start on a cache line. A vector that straddles two costs twice as much."""
     size = shape[0] * shape[1] * shape[2]
     memory = np.zeros(size + 64, dtype)
