@@ -25,8 +25,7 @@ from jetsieve.kernels.compile import Array
 from jetsieve.kernels.divergence import jsd, jsd_error, jsd_limit
 from jetsieve.models.taggers.base import WORKING_POINT
 from jetsieve.models.taggers.weights import PT_BINS, factors_towards
-from jetsieve.processors.decorrelation import window_bins
-from jetsieve.processors.decorrelation_book import PT_RANGES
+from jetsieve.processors.decorrelation_book import PT_RANGES, window_bins
 
 BACKGROUND_EFFICIENCIES = (0.01, 0.05, 0.1, 0.2, 0.5)
 
@@ -151,9 +150,7 @@ def in_ranges(
 
 
 def working_place(result: Result, name: str, datasets: Datasets = None) -> float:
-    """The cut at 50% signal efficiency: on this result's signal or, without any, on the tagger's
-    own.
-    """
+    """The cut that keeps half of this result's signal or, without any, of the tagger's own."""
     signal, about = compare(result, name, datasets).signal, taggers(result)[name]
     if signal:
         return float(signal.place_for(WORKING_POINT))
@@ -240,10 +237,8 @@ def notes(result: Result, summary: dict[str, Any]) -> list[str]:
     if missing := [kind for kind in ("signal", "background") if not sizes[kind]]:
         found.append(
             f"There are no {' and no '.join(missing)} jets, so there is no rejection. Give a label "
-            "column, or "
-            "name datasets with --signal and --background. Without signal, each tagger is cut "
-            "where it "
-            "kept half of the signal that it was fitted on."
+            "column, or name datasets with --signal and --background. Without signal, each tagger "
+            "is cut where it kept half of the signal that it was fitted on."
         )
     if result.settings["shipped"] and any(
         not file.layout.startswith("simulation") for file in result.ledger.files
@@ -253,6 +248,11 @@ def notes(result: Result, summary: dict[str, Any]) -> list[str]:
             "relying on their flatness."
         )
     return found
+
+
+def _hunt_cells(hunt: dict[str, float | None]) -> list[str]:
+    false, error = (x and 100 * x for x in map(hunt.get, ("false_signal", "false_signal_error")))
+    return [with_error(false, error), number(hunt.get("significance_gain"))]
 
 
 def tables(summary: dict[str, Any]) -> list[Table]:
@@ -270,6 +270,7 @@ def tables(summary: dict[str, Any]) -> list[Table]:
             ),
             with_error(inverse(x["jsd"]), x["jsd"] and (x["jsd_error"] or 0) / x["jsd"] ** 2),
             number(inverse(x["jsd_limit"])),
+            *_hunt_cells(x.get("bump_hunt") or {}),
         ]
         for x in entries
         if x["rejection"] or x["jsd"]
@@ -277,12 +278,13 @@ def tables(summary: dict[str, Any]) -> list[Table]:
     title = "At 50% signal efficiency ({} effective signal jets, {} background)".format(
         number(sizes["signal"]), number(sizes["background"])
     )
+    header = ["Tagger", "Cut", "Rejection", "1/JSD", "Its limit", "False signal [%]", "Gain"]
     passing = [
         [x["title"], dataset, percent(share)]
         for x in entries
         for dataset, share in x.get("pass_fraction", {}).items()
     ]
     return [
-        Table(title, ["Tagger", "Cut", "Rejection", "1/JSD", "Its limit"], rows),
+        Table(title, header, rows),
         Table("Unlabelled jets that pass", ["Tagger", "Dataset", "Share"], passing),
     ]

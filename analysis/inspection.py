@@ -21,7 +21,7 @@ from jetsieve.inputs.sources.base import Source
 from jetsieve.inputs.sources.opening import open_source
 from jetsieve.inputs.tracks import available_fields
 from jetsieve.models.dipz.model import SHIPPED_MODELS
-from jetsieve.models.taggers.catalogue import SHIPPED_TAGGERS, load_folder
+from jetsieve.models.taggers.catalogue import SHIPPED_TAGGERS, fed_by, load_folder
 from jetsieve.processors.pileup import STORED, PileupProcessor
 
 _SAMPLE = 10_000
@@ -133,7 +133,7 @@ def _decorrelation(chunk: Chunk, layout: Layout) -> list[str]:
     except InputError:
         return ["  No large-radius jets with a pt and a mass."]
     jets, _ = read_table(chunk, layout, columns)
-    fed = [name for name, tagger in taggers.items() if set(tagger.inputs) <= columns.keys()]
+    fed = fed_by(taggers, columns.keys())
     labelled = "label" in columns
     lines = [
         f"  Large-radius jets: {len(jets):,}",

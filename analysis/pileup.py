@@ -195,8 +195,7 @@ def notes(result: Result, summary: dict[str, Any]) -> list[str]:
         ):
             found.append(
                 f"The pull width on {name} is {number(jets['pull']['width'])}, far from 1. "
-                "Consider "
-                "adapting the model with 'jetsieve train dipz --from'."
+                "Consider adapting the model with 'jetsieve train dipz --from'."
             )
     if "trigger" in summary and parse_trigger(summary["trigger"]["name"]).b_tagged:
         found.append(

@@ -94,8 +94,7 @@ def _notes(result: Result) -> list[str]:
     if unscaled and len(weighted) > 1 and not by_role:
         notes.append(
             f"No cross-section was given for {', '.join(unscaled)}, so figures that combine "
-            "datasets "
-            "use their generator weights as they are."
+            "datasets use their generator weights as they are."
         )
     for name, counts in result.counts.items():
         for what in ("jets", "tracks"):

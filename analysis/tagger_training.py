@@ -1,6 +1,6 @@
 """Fit a set of taggers to the jets of some files."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,14 +10,16 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from jetsieve.errors import InputError, require_extra
 from jetsieve.execution.run import execute
 from jetsieve.execution.settings import RunSettings
-from jetsieve.inputs.fileset import Fileset
+from jetsieve.inputs.fileset import Fileset, resolve
+from jetsieve.inputs.layout import load_layout
+from jetsieve.inputs.pilot import common_columns
 from jetsieve.kernels.compile import Array
-from jetsieve.kernels.substructure import VARIABLES
+from jetsieve.kernels.substructure import MULTIPLICITY, VARIABLES
 from jetsieve.models import storage
 from jetsieve.models.taggers.analytical import OneVariable, Variable
 from jetsieve.models.taggers.base import Kinematics, Side, Tagger
 from jetsieve.models.taggers.catalogue import METHODS, load
-from jetsieve.models.taggers.flat import Flat, strongest_classifier
+from jetsieve.models.taggers.flat import Flat, strongest_classifier, strongest_inputs
 from jetsieve.models.taggers.neural import Neural
 from jetsieve.processors.decorrelation import DecorrelationProcessor, JetTableSettings
 from jetsieve.progress import progress_bar
@@ -36,12 +38,13 @@ Method = Literal[
     "disco",
     "mode",
     "flat",
+    "flat_shapes",
 ]
 
 
 class TaggerStudy(JetTableSettings):
     methods: tuple[Method, ...] = ("ddt", "knn", "css", "nn", "ann", "adaboost", "uboost", "flat")
-    """Also tau21, d2, planing, disco and mode.
+    """Also tau21, d2, planing, disco, mode and flat_shapes.
 
     The plain variable of ddt, knn and css comes along.
     """
@@ -50,7 +53,7 @@ class TaggerStudy(JetTableSettings):
     side: Side | None = None
     """Which side of that column is signal. With signal jets it is measured."""
     features: tuple[str, ...] = VARIABLES
-    """The inputs of networks and trees."""
+    """The inputs of networks and trees. By default flat adds n_constituents, if files have it."""
     lambdas: tuple[NonNegativeFloat, ...] = ()
     """Further values of λ for ann."""
     alphas: tuple[NonNegativeFloat, ...] = ()
@@ -64,8 +67,11 @@ class TaggerStudy(JetTableSettings):
     options: dict[Method, dict[str, Any]] = {}  # noqa: RUF012
     """Any of a method's own settings, by method. This is for the --config file."""
 
-    def taggers(self) -> Iterator[tuple[str, Tagger[Any]]]:
-        """The taggers to fit, by name."""
+    def _names_inputs(self) -> bool:
+        return "features" in self.model_fields_set or "inputs" in self.options.get("flat", {})
+
+    def taggers(self, further: Container[str]) -> Iterator[tuple[str, Tagger[Any]]]:
+        """The taggers to fit, by name. `further` are the optional columns that the files have."""
         shared = self.model_dump(include=set(Kinematics.model_fields))
         offered: dict[str, Any] = {
             "variable": self.variable,
@@ -87,8 +93,10 @@ class TaggerStudy(JetTableSettings):
             if method in ("tau21", "d2"):
                 yield method, Variable(variable=method, **shared)
                 continue
-            if method == "flat":
+            if method in ("flat", "flat_shapes"):
                 own = settings_of(METHODS["planing"], method)
+                if method == "flat" and not self._names_inputs():
+                    own["inputs"] = strongest_inputs(further)
                 base = self.variable or strongest_classifier(own.pop("inputs"), **own)
                 tagger: Tagger[Any] = Flat(base, self.side, **shared)
             else:
@@ -126,7 +134,9 @@ def train_taggers(
     and the same call again fits only those that are missing.
     """
     study, folder = TaggerStudy(**settings), Path(output) if output else None
-    taggers = dict(study.taggers())
+    fileset = list(fileset) if isinstance(fileset, Iterator) else fileset
+    layout = load_layout(study.layout) if study.layout else None
+    taggers = dict(study.taggers(common_columns(resolve(fileset), layout, [MULTIPLICITY])))
     if any(isinstance(getattr(tagger, "base", tagger), Neural) for tagger in taggers.values()):
         require_extra("train", "torch")
     table, files = _read(fileset, study, taggers, progress)

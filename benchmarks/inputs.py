@@ -9,7 +9,7 @@ import uproot
 
 import jetsieve as js
 from jetsieve.kernels.jagged import join, offsets_from, record
-from jetsieve.kernels.substructure import VARIABLES
+from jetsieve.kernels.substructure import MULTIPLICITY, VARIABLES
 from jetsieve.simulation.nanoaod import read_events, write_events
 
 TTBAR = js.sample("ttbar")
@@ -75,9 +75,9 @@ def wide_file(path, events, branches=1800):
 
 def jet_table(count=None):
     """The shipped W and QCD jets, shuffled; or `count` of them, drawn again with a little noise."""
-    processor = js.DecorrelationProcessor({}, keep=VARIABLES, save_columns=True)
+    processor = js.DecorrelationProcessor({}, keep=[*VARIABLES, MULTIPLICITY], save_columns=True)
     columns = js.run(processor, [js.sample("w"), js.sample("qcd")], progress=False).columns
-    table = columns.select(["pt", "mass", "label", *VARIABLES]).to_pandas()
+    table = columns.select(["pt", "mass", "label", MULTIPLICITY, *VARIABLES]).to_pandas()
     if count is None:
         return table.sample(frac=1, random_state=0)
     table, rng = table.sample(count, replace=True, random_state=0), np.random.default_rng(0)

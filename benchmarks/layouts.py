@@ -74,7 +74,10 @@ def _dumper(path, count, processor):
     events = js.read(inputs.TTBAR)
     jets, names = ak.flatten(events.jets), load_layout("dumper").tracks
     padded = ak.pad_none(jets.tracks, 40, clip=True)
-    tracks = {c.branch[0][7:]: ak.fill_none(padded[k], 0).to_numpy().astype("f4") for k, c in names.items()}
+    tracks = {
+        c.branch[0][7:]: ak.fill_none(padded[k], 0).to_numpy().astype("f4")
+        for k, c in names.items()
+    }
     tracks["valid"], tracks["pt"] = tracks["pt"] > 0, 1e3 * tracks["pt"]
     sizes = ak.num(events.jets).to_numpy()[np.arange(count) % len(events)]
     rows = np.arange(sizes.sum()) % len(jets)
@@ -83,7 +86,9 @@ def _dumper(path, count, processor):
     with h5py.File(path, "w") as file:
         file["jets"] = np.rec.fromarrays(list(own.values()), names=list(own))
         tracks = np.rec.fromarrays(list(tracks.values()), names=list(tracks))[rows]
-        file.create_dataset("tracks", data=tracks, compression="lzf", chunks=(1, 40) if count < 100 else (1000, 40))
+        file.create_dataset(
+            "tracks", data=tracks, compression="lzf", chunks=(1, 40) if count < 100 else (1000, 40)
+        )
 
     def read():
         with h5py.File(path) as file:
@@ -147,10 +152,17 @@ def rows(events=60_000, jets=500_000):
         processor = js.PileupProcessor(device="cpu")
         if PHYSLITE.exists():
             path = str(PHYSLITE)
-            read = functools.partial(read_only, path, [branch_of(x) for x in branches_of(processor, path)], tree="CollectionTree")
+            read = functools.partial(
+                read_only,
+                path,
+                [branch_of(x) for x in branches_of(processor, path)],
+                tree="CollectionTree",
+            )
             ours, size = seconds(functools.partial(run, processor, path), 0), len(js.read(path))
             work = f"Pile-up: `physlite`, a real file of {size} events"
-            yield versus(work, "events", size / ours, "uproot, only reading", size / seconds(read, 0))
+            yield versus(
+                work, "events", size / ours, "uproot, only reading", size / seconds(read, 0)
+            )
 
         table, processor = inputs.jet_table(jets), js.DecorrelationProcessor(device="cpu")
         for suffix, (write, read, library) in TABLES.items():

@@ -30,9 +30,7 @@ def branches_of(processor, path):
 
 def read_only(path, branches, start=None, stop=None, tree="Events"):
     with uproot.open(path, array_cache=None) as file:
-        for _ in file[tree].iterate(
-            branches, step_size=25_000, entry_start=start, entry_stop=stop
-        ):
+        for _ in file[tree].iterate(branches, step_size=25_000, entry_start=start, entry_stop=stop):
             pass
 
 

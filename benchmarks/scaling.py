@@ -45,8 +45,8 @@ def megabytes(client):
 def peak_megabytes(*arguments):
     """Of a command, as its own process reports it: a child's count would start from ours."""
     code = (
-        "from jetsieve.cli import main; main(standalone_mode=False);"
-        "print(open('/proc/self/status').read())"
+        "from jetsieve.cli import main; "
+        "main(standalone_mode=False);print(open('/proc/self/status').read())"
     )
     output = subprocess.run(
         [sys.executable, "-c", code, *map(str, arguments)],

@@ -63,9 +63,7 @@ def endings(stem: Path) -> int:
 
 
 def why_it_ended(stem: Path) -> str:
-    """HTCondor's reason for holding or removing the job's last try, or else that try's last
-    words.
-    """
+    """Why HTCondor held or removed the job's last try, or else that try's last words."""
     log = re.split(r"^000 \(", _read(stem.with_suffix(".log")), flags=re.MULTILINE)[-1]
     events = dict(re.findall(r"^(005|009|012) \(.*\n\s*(.*)", log, re.MULTILINE))
     if reason := events.get("012") or events.get("009"):

@@ -92,8 +92,8 @@ class _Watch:
             cure = "Raise --memory" if pool.lacked_memory(reason) else "Put that right"
             raise JetsieveError(
                 f"The HTCondor workers do not stay up. The last was {reason}. See "
-                f"{job.folder / job.logs}.log "
-                f"and .err. {cure} and repeat the command: finished work is kept."
+                f"{job.folder / job.logs}.log and .err. {cure} and repeat the command: finished "
+                "work is kept."
             )
         if ended:
             self._cluster.sync(self._cluster.scale_down, ended)

@@ -42,8 +42,7 @@ class FileRecord:
             if joined and start < joined[-1][1]:
                 raise InputError(
                     f"Entries {start} to {min(stop, joined[-1][1])} of {self.path} would be "
-                    "counted "
-                    "twice. Only results of different events can be added."
+                    "counted twice. Only results of different events can be added."
                 )
             if joined and start == joined[-1][1]:
                 start = joined.pop()[0]

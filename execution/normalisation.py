@@ -13,9 +13,8 @@ def check_normalisable(name: str, metadata: Metadata, ledger: Ledger) -> None:
     if metadata.sumw is not None:
         if len(files) < len(ledger.of(name)) or ledger.left_out.get(name):
             raise InputError(
-                f"The 'sumw' of {name} stands for all of its files, and some are left out "
-                "or cannot "
-                "be opened. Use 'skim: true' instead, which takes each file's own from its "
+                f"The 'sumw' of {name} stands for all of its files, and some are left out or "
+                "cannot be opened. Use 'skim: true' instead, which takes each file's own from its "
                 "Runs tree."
             )
         return

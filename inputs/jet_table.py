@@ -15,9 +15,7 @@ from jetsieve.kernels.compile import Array
 
 
 def find_column(source: Source, layout: Layout, name: str) -> Column:
-    """The layout's column of that name, or else the branch of that name, with or without the
-    prefix.
-    """
+    """The layout's column of that name, or else that branch, with or without the prefix."""
     if name in layout.large_jets:
         return layout.large_jets[name]
     spellings = [layout.large_jet_prefix + name, name]

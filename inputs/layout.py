@@ -208,9 +208,8 @@ def layout_for(source: Source, layout: Layout | None, otherwise: str | None = No
     if otherwise:
         return _built_in(otherwise)
     raise InputError(
-        f"The branches of {source.path} match no built-in layout. Describe them with "
-        "--layout FILE; "
-        "'jetsieve inspect' prints one to start from."
+        f"The branches of {source.path} match no built-in layout. Describe them with --layout "
+        "FILE; 'jetsieve inspect' prints one to start from."
     )
 
 

@@ -30,8 +30,7 @@ def numbers_from(
             pc.match_substring_regex(text, r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)$"), False
         ).as_py()
     raise InputError(
-        f"In {path}, row {first_row + row + 1} of the data has '{column[row]}' for {name}, "
-        "which is "
-        "not clearly a number. Use one decimal mark throughout, and no units or thousands "
+        f"In {path}, row {first_row + row + 1} of the data has '{column[row]}' for {name}, which "
+        "is not clearly a number. Use one decimal mark throughout, and no units or thousands "
         "separators."
     )

@@ -1,6 +1,8 @@
 """Compiler options, in one place."""
 
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
@@ -13,9 +15,21 @@ Array: TypeAlias = Any
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+_SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+
+
+def versioned(function: F) -> F:
+    """Name a kernel after all kernels' source.
+
+    numba's cache watches only a kernel's own file, and would keep old formulas from the others.
+    """
+    function.__qualname__ += f"_{_SOURCES:08x}"
+    return function
+
+
 def cpu_kernel(function: F) -> F:
     """Compile for the CPU. Kernels release the GIL, so plain threads run them in parallel."""
-    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(versioned(function)))
 
 
 def formula(function: F) -> F:

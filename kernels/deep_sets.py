@@ -35,7 +35,7 @@ class DeepSets:
         return [*self.track, *self.jet, *self.head]
 
     def __call__(self, jet_x: Array, track_x: Array, offsets: Array) -> Array:
-        """Map float32 (features, jets) and (features, tracks) to (outputs, jets), on their
+        """Map float32 (features, jets) and (features, tracks) to (outputs, jets), on either
         device.
         """
         if device.on_cuda(jet_x):

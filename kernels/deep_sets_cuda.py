@@ -52,9 +52,7 @@ def fused_forward(network: DeepSets, jet_x: Array, track_x: Array, offsets: Arra
 
 
 def _prepare(network: DeepSets, xp: Any) -> tuple[Any, Array, Array]:
-    """Return the kernel, and the weights on the card with each stack's layers padded to one
-    width.
-    """
+    """Return the kernel, and the weights on the card with each stack padded to one width."""
     stacks = network.track, [*network.jet, *network.head]
     track_width, track_inputs, jet_width, jet_inputs = (
         -(-max(layer.weight.shape[axis] for layer in layers) // 4) * 4

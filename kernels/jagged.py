@@ -110,8 +110,8 @@ class Lists:
         if missing := [field for field in fields if field not in content.fields]:
             raise InputError(
                 f"The {name} have no {', '.join(missing)}, only "
-                f"{', '.join(content.fields) or 'no fields'}. "
-                "Add what is missing, or use a model that does without it."
+                f"{', '.join(content.fields) or 'no fields'}. Add what is missing, or use a model "
+                "that does without it."
             )
         return cls(offsets, {field: values(content[field], f"{name}.{field}") for field in fields})
 

@@ -1,17 +1,14 @@
 """Run one formula for every event or jet, on the CPU's cores or on a card."""
 
 import functools
-import inspect
-import zlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
 
 from jetsieve.kernels import device
-from jetsieve.kernels.compile import Array
+from jetsieve.kernels.compile import Array, versioned
 from jetsieve.kernels.threads import in_parallel
 
 
@@ -66,7 +63,5 @@ class ForEach:
         return cuda.jit(self._named(grid_loop(self._function)), cache=True)
 
     def _named(self, loop: Callable[..., None]) -> Callable[..., None]:
-        # numba's cache watches only this file, so the name carries the formula's own source.
-        source = zlib.crc32(Path(inspect.getfile(self._function)).read_bytes())
-        loop.__qualname__ = f"{self._function.__name__}_{loop.__name__}_{source:08x}"
-        return loop
+        loop.__qualname__ = f"{self._function.__name__}_{loop.__name__}"
+        return versioned(loop)

@@ -73,8 +73,9 @@ def log_odds(
 
 
 def _outlier_table(n: int, pool: int, floor: float) -> Array:
-    """(pool + 1, n + 1, 2): at [r, k], what a term of order k adds to the orders below n, and to
-    the rest, once it is multiplied by 1 + floor for each of r further jets.
+    """What a term adds to the orders below n and to the rest, as (pool + 1, n + 1, 2).
+
+    At [r, k], the term has the order k, and is multiplied by 1 + floor for each of r further jets.
     """
     table = np.zeros((pool + 1, n + 1, 2))
     table[0, :n, 0] = table[0, n, 1] = 1

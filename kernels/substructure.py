@@ -27,12 +27,13 @@ VARIABLES = (
     "tau21", "c2", "d2", "angularity", "aplanarity",
     "fox_wolfram20", "kt_dr", "planar_flow", "sqrt_d12", "zcut12",
 )  # fmt: skip
-COLUMNS = (*VARIABLES, "pt", "eta", "phi", "mass")
+MULTIPLICITY = "n_constituents"
+COLUMNS = (*VARIABLES, MULTIPLICITY, "pt", "eta", "phi", "mass")
 MAX_CONSTITUENTS = 1_000
 """D2 costs the cube of this. A jet has a few hundred at most, even before grooming."""
 (
     _TAU21, _C2, _D2, _ANGULARITY, _APLANARITY, _FOX_WOLFRAM, _KT_DR, _PLANAR_FLOW, _SQRT_D12,
-    _ZCUT12, _PT, _ETA, _PHI, _MASS,
+    _ZCUT12, _COUNT, _PT, _ETA, _PHI, _MASS,
 ) = range(len(COLUMNS))  # fmt: skip
 
 
@@ -78,6 +79,7 @@ def _jet(
             x, y, z, e, size = x + px[k], y + py[k], z + pz[k], e + energy[k], size + 1
     pt, mass2 = math.sqrt(x * x + y * y), e * e - x * x - y * y - z * z
     out[_PT, jet], out[_MASS, jet] = pt, math.sqrt(abs(mass2) if mass2 > 0 else 0 * mass2)
+    out[_COUNT, jet] = size
     if not pt > 0:
         return
     out[_ETA, jet], out[_PHI, jet] = math.asinh(z / pt), math.atan2(y, x)

@@ -11,9 +11,7 @@ from jetsieve.kernels.launch import ForEach
 BASELINES = ("hardest_track", "weighted_mean", "weighted_median")
 SEEDS = 3
 NO_SEED_ERROR = 50.0
-"""A jet that runs out of tracks gets seeds at z = 0 with this error, about the beam spot's
-width.
-"""
+"""A jet out of tracks gets seeds at z = 0 with this error, about the beam spot's width."""
 REACH = 4.0
 """A track supports a z that lies within this many of its errors."""
 SLACK = 0.1

@@ -94,9 +94,7 @@ class Processor(ProcessorABC):  # type: ignore[misc]
                 ) from None
 
     def process(self, events: ak.Array) -> dict[str, Any]:
-        """Return one chunk's unscaled `histograms`, its `counts` and, if asked for, its
-        `columns`.
-        """
+        """Return one chunk's unscaled `histograms`, its `counts` and any `columns`."""
         metadata = getattr(events, "metadata", None) or {}
         dataset = metadata.get("dataset", "events")
         source = NanoEventsSource(events, metadata.get("filename", "the events"))
@@ -124,9 +122,7 @@ class Processor(ProcessorABC):  # type: ignore[misc]
         return layout
 
     def add_chunk(self, chunk: Chunk, layout: Layout, dataset: str, tally: Tally) -> list[pa.Table]:
-        """Add the chunk to `tally` whole or not at all, and return its columns if they are
-        wanted.
-        """
+        """Add the chunk to `tally` whole or not at all, and return any columns."""
         parts = self._work_out(chunk, layout, dataset)
         for entries in parts:
             tally.enter(entries)

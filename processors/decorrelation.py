@@ -1,7 +1,7 @@
 """The decorrelation job: score large-radius jets with any taggers, and fill their histograms."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,23 +15,22 @@ from jetsieve.inputs.columns import Collection, unpack
 from jetsieve.inputs.fileset import Dataset, Fileset, resolve
 from jetsieve.inputs.jet_table import find_columns, read_table
 from jetsieve.inputs.layout import Column, Layout, layout_for
+from jetsieve.inputs.pilot import first_sources
 from jetsieve.inputs.sources.base import Source
 from jetsieve.inputs.sources.nanoevents import NanoEventsSource
-from jetsieve.inputs.sources.opening import open_source
-from jetsieve.kernels.binning import bin_index
 from jetsieve.kernels.compile import Array
 from jetsieve.kernels.jagged import parents
 from jetsieve.models.taggers.analytical import Variable
 from jetsieve.models.taggers.base import Kinematics, Range, Side, Tagger, score_edges
-from jetsieve.models.taggers.catalogue import SHIPPED_TAGGERS, load_folder
+from jetsieve.models.taggers.catalogue import SHIPPED_TAGGERS, fed_by, load_folder
 from jetsieve.models.taggers.table import usable_rows
 from jetsieve.processors import decorrelation_book as axes
 from jetsieve.processors.base import Events, Processor, ProcessorSettings
+from jetsieve.processors.decorrelation_fills import fill_jets
 from jetsieve.processors.tally import Entries, Tally
 from jetsieve.processors.user_code import Function
 
 Taggers = str | Path | Mapping[str, Tagger[Any]]
-_BACKGROUND, _UNLABELLED, _SIGNAL = range(len(axes.CLASSES))
 _OWN_COLUMNS = ("dataset", "file", "entry", "jet", "pt", "mass", "label", "weight")
 _PILOT_FILES, _PILOT_SLICES, _PILOT_ENTRIES = 3, 4, 5_000
 """The pilot pass reads this many files of each dataset, each in this many places and this far."""
@@ -51,9 +50,7 @@ class DecorrelationSettings(JetTableSettings):
     By default, the shipped ones that the files can feed.
     """
     scores: dict[str, Side] = {}  # noqa: RUF012
-    """COLUMN=high or COLUMN=low: also evaluate a score that the files hold, with its signal
-    side.
-    """
+    """COLUMN=high or COLUMN=low: also evaluate a score of the files', with its signal side."""
     window: Range = (60.0, 100.0)
     """LOW,HIGH of the mass window for the second ROC curve. It moves to the nearest bin edges."""
 
@@ -118,23 +115,17 @@ class DecorrelationProcessor(Processor):
 
     def prepare(self, datasets: Mapping[str, Dataset]) -> None:
         """Choose the shipped taggers that all datasets can feed, and bin the users' own scores."""
-        usable, own = (
-            dict(self._offered),
-            {
-                name: Variable(variable=name, side=side)
-                for name, side in self.settings.scores.items()
-            },
-        )
+        usable, scores = dict(self._offered), self.settings.scores
+        own = {name: Variable(variable=name, side=side) for name, side in scores.items()}
         if not self._shipped and not own:
             return
         self.taggers, tables = dict(own), []
-        for dataset, source, layout in self._pilot_sources(datasets, _PILOT_FILES if own else 1):
+        for dataset, source, layout in first_sources(
+            datasets, self.layout, _PILOT_FILES if own else 1
+        ):
             usable = self._fed_by(usable, source, layout)
-            for start in np.unique(
-                np.linspace(
-                    0, max(source.entries - _PILOT_ENTRIES, 0), _PILOT_SLICES * bool(own)
-                ).astype(int)
-            ):
+            last = max(source.entries - _PILOT_ENTRIES, 0)
+            for start in np.unique(np.linspace(0, last, _PILOT_SLICES * bool(own), dtype=int)):
                 with suppress(ReadError):
                     chunk = Chunk(source, start, min(start + _PILOT_ENTRIES, source.entries))
                     tables.append(self._select(chunk, layout, dataset, None, {})[1])
@@ -146,26 +137,8 @@ class DecorrelationProcessor(Processor):
                 raise InputError(
                     f"No selected jet with a {name} was found to bin it by. Check the selection."
                 )
-            tagger.arrays["edges"] = score_edges(tagger.orient(score), kind == _SIGNAL, weight)
+            tagger.arrays["edges"] = score_edges(tagger.orient(score), kind == axes.SIGNAL, weight)
         self._use(usable | own)
-
-    def _pilot_sources(
-        self, datasets: Mapping[str, Dataset], most: int
-    ) -> Iterator[tuple[str, Source, Layout]]:
-        for name, dataset in datasets.items():
-            opened = 0
-            for path, tree in dataset.files:
-                # The run itself retries and reports a file that cannot be read.
-                with (
-                    suppress(ReadError),
-                    closing(
-                        open_source(path, tree or (self.layout.tree if self.layout else None))
-                    ) as source,
-                ):
-                    opened += bool(source.entries)
-                    yield name, source, layout_for(source, self.layout, self.usual_layout)
-                if opened == most:
-                    break
 
     def _fed_by(
         self, taggers: Mapping[str, Tagger[Any]], source: Source, layout: Layout
@@ -174,15 +147,12 @@ class DecorrelationProcessor(Processor):
             return dict(taggers)
         inputs = {name for tagger in taggers.values() for name in tagger.inputs}
         present = find_columns(source, layout, (self.settings.pt, self.settings.mass), inputs)
-        fed = {
-            name: tagger for name, tagger in taggers.items() if set(tagger.inputs) <= present.keys()
-        }
+        fed = fed_by(taggers, present.keys())
         if not fed and not self.settings.scores:
             raise InputError(
-                f"{source.path} can feed none of the shipped taggers, the simplest of which "
-                "need tau21 "
-                "or d2. Name your own score with --scores COLUMN=high, or fit taggers to your "
-                "columns."
+                f"{source.path} can feed none of the shipped taggers, the simplest of which need "
+                "tau21 or d2. Name your own score with --scores COLUMN=high, or fit taggers to "
+                "your columns."
             )
         return fed
 
@@ -232,9 +202,9 @@ class DecorrelationProcessor(Processor):
         read = tally.counts["jets_read"]
         if read >= 20 and tally.counts["jets_in_other_units"] > 0.9 * read:
             raise InputError(
-                f"Nearly all jets of {dataset} have a pT far outside {self.settings.pt_range} "
-                "GeV. Is it "
-                "in MeV or TeV? Give a --layout with the right energy_unit, or set --pt-range."
+                f"Nearly all jets of {dataset} have a pT far outside {self.settings.pt_range} GeV. "
+                "Is it in MeV or TeV? Give a --layout with the right energy_unit, or set "
+                "--pt-range."
             )
 
     def _needed(self) -> list[str]:
@@ -260,9 +230,7 @@ class DecorrelationProcessor(Processor):
     def _select(
         self, chunk: Chunk, layout: Layout, dataset: str, mask: Any, counts: dict[str, float]
     ) -> tuple[Collection, dict[str, Array]]:
-        """Return all jets, and the selected ones' columns with their `row`, `class` and
-        `weight`.
-        """
+        """Return all jets, and the selected ones' columns with `row`, `class` and `weight`."""
         settings = self.settings
         jets, table = read_table(chunk, layout, self._columns(chunk.source, layout, dataset))
         pt, mass = table[settings.pt], table[settings.mass]
@@ -308,7 +276,7 @@ class DecorrelationProcessor(Processor):
             raise chunk.error(
                 problem, jets.event_of(rows[odd.argmax()]), "Use 1 for signal and 0 for background."
             )
-        return jets, table | {"class": np.where(label == 1, _SIGNAL, _BACKGROUND)}
+        return jets, table | {"class": np.where(label == 1, axes.SIGNAL, axes.BACKGROUND)}
 
     def analyse(
         self, chunk: Chunk, layout: Layout, dataset: str, events: Events, entries: Entries
@@ -331,7 +299,7 @@ class DecorrelationProcessor(Processor):
                     int(event[broken.argmax()]),
                     "One of its inputs is far out of range.",
                 )
-        self._fill(table, scores, weights, entries)
+        fill_jets(self.taggers, settings, settings.window, table, scores, weights, entries)
         if settings.save_columns:
             entries.columns = {
                 "entry": event + chunk.first_entry,
@@ -343,50 +311,3 @@ class DecorrelationProcessor(Processor):
                 **{name: table[name] for name in self.keep if name not in _OWN_COLUMNS},
                 **scores,
             }
-
-    def _fill(
-        self,
-        table: Mapping[str, Array],
-        scores: Mapping[str, Array],
-        weights: Sequence[Array],
-        entries: Entries,
-    ) -> None:
-        _, _, pt_axis, mass_axis = self.book["jets"]
-        kind, pt = table["class"], bin_index(pt_axis.edges, table[self.settings.pt])
-        mass = bin_index(mass_axis.edges, table[self.settings.mass])
-        first, last = window_bins(mass_axis.edges, self.settings.window)
-        in_window, pt_range = (
-            (mass >= first) & (mass < last),
-            (pt - 1) // (pt_axis.size // axes.PT_RANGES) + 1,
-        )
-        signal, background = kind == _SIGNAL, kind == _BACKGROUND
-        for variation, weight in enumerate(weights):
-            entries.fill("jets", weight, variation, kind, pt, mass)
-        npv = bin_index(axes.NPV_EDGES, table["npv"]) if "npv" in table else None
-        for name, score in scores.items():
-            edges = self.taggers[name].arrays["edges"]
-            fine = bin_index(edges, self.taggers[name].orient(score))
-            step = axes.coarsening(edges)
-            coarse = (fine + step - 1) // step
-            for variation, weight in enumerate(weights):
-                if not signal.all():
-                    entries.fill(f"{name}:mass", weight, variation, kind, mass, fine, where=~signal)
-                if signal.any():
-                    entries.fill(
-                        f"{name}:signal", weight, variation, pt, in_window, fine, where=signal
-                    )
-            if background.any():
-                entries.fill(
-                    f"{name}:mass_vs_pt", weights[0], pt_range, mass, coarse, where=background
-                )
-            for histogram, members, other in (("mass", background, mass), ("signal", signal, pt)):
-                if npv is not None and members.any():
-                    entries.fill(
-                        f"{name}:{histogram}_vs_npv", weights[0], npv, other, coarse, where=members
-                    )
-
-
-def window_bins(edges: Array, window: Sequence[float]) -> tuple[int, int]:
-    """The first mass bin of the window and the one after its last, with the underflow as bin 0."""
-    first, last = (int(np.abs(edges - end).argmin()) + 1 for end in window)
-    return first, last

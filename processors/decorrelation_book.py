@@ -14,6 +14,7 @@ from jetsieve.models.taggers.weights import PT_BINS
 from jetsieve.processors.tally import Book, categories, variable
 
 CLASSES = ("background", "unlabelled", "signal")
+BACKGROUND, UNLABELLED, SIGNAL = range(len(CLASSES))
 MASS_BINS = 50
 PT_RANGES = 6
 """Of the study against pT. The signal's finer bins, for its reweighting, divide them evenly."""
@@ -47,3 +48,9 @@ def decorrelation_book(
             f"{name}:signal_vs_npv": (npv, pt, coarse),
         }
     return book
+
+
+def window_bins(edges: Array, window: Sequence[float]) -> tuple[int, int]:
+    """The first mass bin of the window and the one after its last, with the underflow as bin 0."""
+    first, last = (int(np.abs(edges - end).argmin()) + 1 for end in window)
+    return first, last

@@ -155,7 +155,6 @@ def _refuse_invalid(value: Array, offsets: Array, z: Array, sigma: Array) -> Non
         jet, gaussian = np.argwhere(bad.T)[0]
         raise InputError(
             f"Jet {jet} of event {event} has z = {z[gaussian, jet]:g} and σ = "
-            f"{sigma[gaussian, jet]:g}. "
-            f"z must be finite, and σ positive and finite (from {1 / LIMIT:g} to {LIMIT:g} mm): "
-            "leave such jets out first."
+            f"{sigma[gaussian, jet]:g}. z must be finite, and σ positive and finite (from "
+            f"{1 / LIMIT:g} to {LIMIT:g} mm): leave such jets out first."
         )

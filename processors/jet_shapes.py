@@ -12,8 +12,7 @@ from jetsieve.kernels.jagged import join, record, split, values
 
 
 def substructure(constituents: Any) -> ak.Array:
-    """The ten tagger inputs of each jet, with the `pt`, `eta`, `phi` and `mass` of its
-    constituents.
+    """Each jet's ten tagger inputs, `n_constituents`, `pt`, `eta`, `phi` and `mass`.
 
     `constituents` is jets × constituents or events × jets × constituents, in GeV, with the fields
     `px`, `py`, `pz`, `E` or `pt`, `eta`, `phi` and optionally `mass`, or any four-vectors. They are

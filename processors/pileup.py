@@ -1,6 +1,5 @@
 """The pile-up job: DIPz for each jet, then the discriminants for each event."""
 
-import importlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -29,6 +28,7 @@ from jetsieve.models.dipz.typical import SCALES, scale_columns
 from jetsieve.processors import pileup_book as axes
 from jetsieve.processors.base import Events, Processor, ProcessorSettings
 from jetsieve.processors.discriminants import Group, VertexPrior, group_name, parse_group
+from jetsieve.processors.pileup_fills import fill_errors, fill_scores
 from jetsieve.processors.tally import Entries, Tally
 from jetsieve.processors.trigger import parse_trigger
 from jetsieve.processors.unit_check import check_units
@@ -36,7 +36,6 @@ from jetsieve.processors.user_code import Function
 
 STORED = "stored"
 Groups = tuple[Annotated[Group, BeforeValidator(parse_group)], ...]
-_SIGNAL, _BACKGROUND, _UNLABELLED, _FEW_JETS = range(len(axes.CLASSES))
 
 
 class PileupSettings(ProcessorSettings, VertexPrior, JetSelection):
@@ -93,7 +92,8 @@ class PileupProcessor(Processor):
         self.scores = {
             group_name(kind, g): (kind, *g) for kind, groups in kinds.items() for g in groups
         }
-        self._baseline = group_name("median_mlpl", (self.settings.signal_jets or 1, None))
+        self._signal_jets = self.settings.signal_jets or 1
+        self._baseline = group_name("median_mlpl", (self._signal_jets, None))
         names = [*self.scores, *[self._baseline] * bool(self.model)]
         self.book = axes.pileup_book(names, self.variations, bool(self.trigger))
 
@@ -196,10 +196,10 @@ class PileupProcessor(Processor):
                 jets.offsets,
                 median,
                 xp.full_like(median, 0.2),
-                self.settings.signal_jets or 1,
+                self._signal_jets,
                 None,
             )[0]
-        self._fill_scores(compared, jets, sizes, kind, weights, pileup, entries)
+        fill_scores(self._signal_jets, compared, jets, sizes, kind, weights, pileup, entries)
 
         if self.trigger:
             scores["trigger"] = self._trigger(chunk, layout, events, record, jets.offsets, estimate)
@@ -238,7 +238,7 @@ class PileupProcessor(Processor):
         entries.fill("jet_z", weight, bin_index(axes.Z_EDGES, estimate.z))
         entries.fill("jet_sigma", weight, bin_index(axes.ERROR_EDGES, estimate.sigma))
         if "true_z" in jets.columns:
-            _fill_errors(jets["true_z"], estimate, simple, places, weight, entries)
+            fill_errors(jets["true_z"], estimate, simple, places, weight, entries)
         return estimate, simple[-1] if len(simple) else None
 
     def _score(self, kind: str, n: int, m: int | None, offsets: Array, estimate: Estimate) -> Array:
@@ -255,50 +255,14 @@ class PileupProcessor(Processor):
         )
 
     def _classes(self, jets: Lists, sizes: Array, role: str | None) -> Array:
-        xp, needed = device.module_of(sizes), self.settings.signal_jets
+        xp, needed = device.module_of(sizes), self._signal_jets
         if role is None and "true_z" in jets.columns:
             kind = xp.where(
-                most_equal(jets.offsets, jets["true_z"]) >= needed, _SIGNAL, _BACKGROUND
+                most_equal(jets.offsets, jets["true_z"]) >= needed, axes.SIGNAL, axes.BACKGROUND
             )
         else:
             kind = axes.CLASSES.index(role or "unlabelled")
-        return xp.where(sizes >= needed, kind, _FEW_JETS)
-
-    def _fill_scores(
-        self,
-        scores: Mapping[str, Array],
-        jets: Lists,
-        sizes: Array,
-        kind: Array,
-        weights: Array,
-        pileup: Array,
-        entries: Entries,
-    ) -> None:
-        """An event with fewer than n jets has no score: it is in `events` alone."""
-        xp = device.module_of(sizes)
-        pileup_bin = None if pileup is None else bin_index(axes.PILEUP_EDGES, pileup)
-        # The last entry stands in for the n-th jet of an event that has none.
-        pt = xp.concatenate([jets["pt"], xp.zeros(1, "f4")])
-        nth_pt = pt.take(
-            xp.minimum(jets.offsets[:-1] + (self.settings.signal_jets or 1) - 1, len(pt) - 1)
-        )
-        pt_bin = bin_index(axes.PT_EDGES, xp.where(kind == _FEW_JETS, 0, nth_pt))
-        for name, score in scores.items():
-            fine, scored = bin_index(axes.SCORE_EDGES, score), score > -np.inf
-            for variation, weight in enumerate(weights):
-                entries.fill(name, weight, variation, kind, fine, where=scored)
-            # Here, failing for want of jets is the underflow, so that each bin has its whole total.
-            coarse = (fine + axes.COARSENING - 1) // axes.COARSENING
-            entries.fill(f"{name}_vs_pt", weights[0], kind, pt_bin, coarse, where=sizes > 0)
-            if pileup is not None:
-                entries.fill(
-                    f"{name}_vs_pileup",
-                    weights[0],
-                    kind,
-                    pileup_bin,
-                    coarse,
-                    where=(sizes > 0) & xp.isfinite(pileup),
-                )
+        return xp.where(sizes >= needed, kind, axes.FEW_JETS)
 
     def _trigger(
         self,
@@ -322,33 +286,6 @@ class PileupProcessor(Processor):
             best_groups(jets.offsets, jets["z"], jets["sigma"], self.trigger.n, None)[0]
             >= self.trigger.cut
         )
-
-
-def _fill_errors(
-    true_z: Array,
-    estimate: Estimate,
-    simple: Array,
-    places: Mapping[str, Array],
-    weight: Array,
-    entries: Entries,
-) -> None:
-    xp = device.module_of(weight)
-    known = xp.flatnonzero(xp.isfinite(true_z))
-    entries.counts["jets_with_truth"] = len(known)
-    true_z, weight = true_z.take(known), weight.take(known)
-    bins = {name: bin_index(axes.JET_AXES[name][1], x.take(known)) for name, x in places.items()}
-    for row, z in enumerate([estimate.z, *simple]):
-        residual = z.take(known) - true_z
-        entries.fill("residual", weight, row, bin_index(axes.RESIDUAL_EDGES, residual))
-        size = bin_index(axes.ERROR_EDGES, abs(residual))
-        for name, place in bins.items():
-            entries.fill(f"error_vs_{name}", weight, row, place, size)
-    pull = (estimate.z.take(known) - true_z) / estimate.sigma.take(known)
-    entries.fill("pull", weight, bin_index(axes.PULL_EDGES, pull))
-    shares, means, widths = (xp.take(part, known, axis=1) for part in estimate[2:])
-    ndtr = importlib.import_module("scipy.special" if xp is np else "cupyx.scipy.special").ndtr
-    quantile = (shares * ndtr((true_z - means) / widths)).sum(axis=0)
-    entries.fill("quantile", weight, bin_index(axes.QUANTILE_EDGES, xp.clip(quantile, 0, 0.9999)))
 
 
 def _columns(

@@ -12,6 +12,7 @@ from jetsieve.processors.tally import Book, categories, variable
 
 CLASSES = ("signal", "background", "unlabelled", "few_jets")
 """An event with too few selected jets to be signal is `few_jets`, whatever else is known."""
+SIGNAL, BACKGROUND, UNLABELLED, FEW_JETS = range(len(CLASSES))
 ESTIMATORS = ("dipz", *BASELINES)
 COARSENING = 10
 """The score axis of the efficiency studies keeps one edge in this many."""

@@ -26,9 +26,7 @@ _LIMITS = {
     ),
     "track_z_error": ("hardest tracks' z error", "mm", 30, 30, f"{_LENGTH} Is it a variance?"),
 }
-"""In words; its unit; the factors below and above the typical median that pass; the likely
-cause.
-"""
+"""In words; the unit; the factors below and above the typical that pass; the likely cause."""
 _ENOUGH_EVENTS = 40
 """All jets of an event may share one z. By chance, the median |z| of this many is under a quarter
 of its true value less than once in a million. Fewer events get wider limits."""
@@ -41,8 +39,7 @@ def check_units(dataset: str, tally: Tally, typical: Mapping[str, float]) -> Non
     if counts["jets_selected"] >= 20 and counts["tracks_selected"] < 0.1 * counts["jets_selected"]:
         raise InputError(
             f"Only {counts['tracks_selected']} tracks in the {counts['jets_selected']} jets of "
-            f"{dataset} "
-            f"pass the model's track selection. {_ENERGY} {_LENGTH} Is its link?"
+            f"{dataset} pass the model's track selection. {_ENERGY} {_LENGTH} Is its link?"
         )
     if "input_scales" not in tally.cells or counts["events_with_jets"] < 3:
         return
@@ -61,8 +58,7 @@ def check_units(dataset: str, tally: Tally, typical: Mapping[str, float]) -> Non
             below, above = below * leeway, above * min(leeway, 2)
         if not usual / below < median < usual * above:
             raise InputError(
-                f"In {dataset}, the median of the {words} is about {median:.2g} {unit}, and "
-                "the model "
-                f"was trained on {usual:.2g} {unit}. {cause} If the file is right, adapt the model "
-                "with 'jetsieve train dipz --from'."
+                f"In {dataset}, the median of the {words} is about {median:.2g} {unit}, and the "
+                f"model was trained on {usual:.2g} {unit}. {cause} If the file is right, adapt the "
+                "model with 'jetsieve train dipz --from'."
             )

@@ -10,7 +10,7 @@ import numpy as np
 from jetsieve.kernels.compile import Array
 from jetsieve.kernels.cone import wrap_phi
 from jetsieve.kernels.jagged import offsets_from, parents, split, values
-from jetsieve.kernels.substructure import substructure
+from jetsieve.kernels.substructure import MULTIPLICITY, substructure
 from jetsieve.simulation.calorimeter import cluster
 from jetsieve.simulation.detector import Detector
 from jetsieve.simulation.generator import Particles, batches, start_pythia, visible_particles
@@ -92,9 +92,7 @@ def _qcd(count: int, rng: np.random.Generator) -> Iterator[tuple[Particles, Arra
 
 
 def _w(count: int, rng: np.random.Generator) -> Iterator[tuple[Particles, Array, Array]]:
-    """W′ → WZ → qqνν at a random mass in each slice, with the directions of the W and its
-    quarks.
-    """
+    """W′ → WZ → qqνν at a random mass in each slice, with the W's and its quarks' directions."""
     shares = _shares(count)
     for k, share in enumerate(shares):
         mass = _W_PRIME_MASS[0] * (_W_PRIME_MASS[1] / _W_PRIME_MASS[0]) ** (
@@ -118,7 +116,7 @@ def _reconstruct(
     raw_offsets, raw = split(sequence.constituents(MIN_JET_PT))
     offsets, constituents = split(_trim(raw, detector) if len(raw) else raw)
     columns = substructure(offsets, *(values(constituents[k]) for k in ("px", "py", "pz", "E")))
-    columns["nConstituents"] = np.diff(offsets).astype(np.int16)
+    columns["nConstituents"] = columns.pop(MULTIPLICITY).astype(np.int16)
     columns["label"] = np.full(len(raw), truth.shape[1] > 0, np.int8)
 
     event = parents(raw_offsets)

@@ -8,7 +8,7 @@ import pytest
 
 import jetsieve as js
 from jetsieve.kernels.device import module_for
-from jetsieve.kernels.substructure import VARIABLES
+from jetsieve.kernels.substructure import MULTIPLICITY, VARIABLES
 from support import BOOSTED, TTBAR
 
 matplotlib.use("agg")
@@ -53,7 +53,7 @@ def result():
 @pytest.fixture(scope="session")
 def table():
     """The shipped W and QCD jets as a shuffled DataFrame, with their generator weights."""
-    processor = js.DecorrelationProcessor({}, keep=VARIABLES, save_columns=True)
+    processor = js.DecorrelationProcessor({}, keep=[*VARIABLES, MULTIPLICITY], save_columns=True)
     columns = js.run(processor, BOOSTED, progress=False).columns
     frame = columns.drop_columns(["dataset", "file", "entry", "jet"]).to_pandas()
     return frame.sample(frac=1, random_state=0).reset_index(drop=True)

@@ -1,166 +1,26 @@
 """How well taggers reject background, and how much they sculpt its mass."""
 
 import functools
-import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from jetsieve.analysis import decorrelation as study
-from jetsieve.analysis.figures.marks import Look, band, points, roc_curves, steps
+from jetsieve.analysis.figures.marks import FEWEST, band, points, roc_curves
 from jetsieve.analysis.figures.style import (
-    COLOURS,
     axes_or_new,
     caption,
-    headroom,
-    literal,
-    ratio_panel,
     styled,
 )
-from jetsieve.analysis.spectrum import NothingToShow, edges_of, effective_size, share
+from jetsieve.analysis.figures.tagger_looks import AT_HALF, Names, finish, is_scan, looks_of
+from jetsieve.analysis.figures.tagger_masses import efficiency_vs_mass, mass_spectra
+from jetsieve.analysis.spectrum import NothingToShow, effective_size
 from jetsieve.errors import InputError
 from jetsieve.execution.result import Result
 from jetsieve.kernels.compile import Array
 from jetsieve.kernels.divergence import jsd_limit
-
-Names = Sequence[str] | None
-_FAMILIES = {
-    "tau21": 0, "ddt": 0, "d2": 1, "knn": 1, "css": 6, "nn": 4, "ann": 4, "adaboost": 5,
-    "uboost": 5, "flat": 2, "planing": 7, "disco": 9, "mode": 8,
-}  # fmt: skip
-"""A decorrelated tagger has the colour of its plain counterpart, in every figure."""
-_PLAIN = ("variable", "nn", "adaboost")
-_AT_HALF = "At 50% signal efficiency"
-_FEWEST_JETS = 20
-
-
-def _looks(result: Result, names: Names, scans: bool = False) -> dict[str, Look]:
-    """By default every tagger but the further points of a scan."""
-    about = study.taggers(result)
-    spare = itertools.cycle(COLOURS[:2:-1])
-    looks = {}
-    for name, tagger in about.items():
-        family = _FAMILIES.get(
-            name, _FAMILIES.get(tagger["method"]) if _is_scan(name, tagger) else None
-        )
-        looks[name] = {
-            "label": literal(
-                tagger["title"]
-                if family is not None or tagger["method"] == "variable"
-                else f"{name}: {tagger['title']}"
-            ),
-            "color": next(spare) if family is None else COLOURS[family],
-            "linestyle": "--" if tagger["method"] in _PLAIN else "-",
-        }
-    if unknown := set(names or ()) - looks.keys():
-        raise InputError(f"The result has no tagger {min(unknown)}. It has: {', '.join(looks)}.")
-    return {
-        name: looks[name]
-        for name in names or looks
-        if names or scans or not _is_scan(name, about[name])
-    }
-
-
-def _is_scan(name: str, tagger: dict[str, Any]) -> bool:
-    return name.startswith((f"{tagger['method']}_lambda", f"{tagger['method']}_alpha"))
-
-
-def _finish(ax: Axes, result: Result, label: str | None, note: str, room: float = 0.3) -> Axes:
-    headroom(ax, room)
-    ax.legend(ncols=3, loc="upper center", columnspacing=1, fontsize=10)
-    caption(ax, note, label, result.complete)
-    return ax
-
-
-def _cut_spectra(result: Result, names: Names) -> tuple[str, Array, dict[str, tuple[Array, Look]]]:
-    """The class shown, its mass spectrum, and that after each tagger's cut."""
-    totals = {
-        kind: study.jets(result, kind).sum(axis=0)[1:-1] for kind in ("background", "unlabelled")
-    }
-    kind = next((kind for kind, total in totals.items() if total[:, 0].sum() > 0), None)
-    if kind is None:
-        raise NothingToShow("The result has no background or unlabelled jets.")
-    places = {
-        name: (study.working_place(result, name), look)
-        for name, look in _looks(result, names).items()
-    }
-    cut = {
-        name: (study.compare(result, name, kind=kind).passing(x), look)
-        for name, (x, look) in places.items()
-        if np.isfinite(x)
-    }
-    return (
-        kind,
-        totals[kind],
-        {name: entry for name, entry in cut.items() if entry[0][:, 0].sum() > 0},
-    )
-
-
-def _normalised(sums: Array) -> tuple[Array, Array]:
-    total = sums[:, 0].sum()
-    return sums[:, 0] / total, np.sqrt(np.abs(sums[:, 1])) / total
-
-
-@styled
-def mass_spectra(
-    result: Result, names: Names = None, *, ax: Axes | None = None, label: str | None = None
-) -> Axes:
-    """The background's mass before and after each tagger's cut, beside the signal's."""
-    kind, whole, passing = _cut_spectra(result, names)
-    ax, edges, signal = (
-        axes_or_new(ax),
-        edges_of(result, "jets"),
-        study.jets(result, "signal").sum(axis=0)[1:-1],
-    )
-    ax.set(
-        xlabel="Jet mass [GeV]",
-        ylabel=f"Share of jets / {edges[1] - edges[0]:g} GeV",
-        yscale="log",
-        xlim=edges[[0, -1]],
-    )
-    panel, (before, _) = ratio_panel(ax, "After over\nbefore"), _normalised(whole)
-    ax.stairs(
-        before, edges, fill=True, color=COLOURS[3], alpha=0.35, label=f"{kind.capitalize()}, no cut"
-    )
-    if signal[:, 0].sum() > 0:
-        ax.stairs(
-            _normalised(signal)[0],
-            edges,
-            color="black",
-            linestyle=":",
-            linewidth=1.5,
-            label="Signal, no cut",
-        )
-    for sums, look in passing.values():
-        value, error = _normalised(sums)
-        ax.stairs(value, edges, baseline=None, linewidth=1.6, **look)
-        reference = np.where(before > 0, before, np.nan)
-        steps(panel, edges, value / reference, error / reference, look)
-    ax.set_ylim(max(before[before > 0].min() / 3, 1e-4), 0.6)
-    panel.set_ylim(0, 2.9)
-    return _finish(ax, result, label, _AT_HALF, 0.07 * (1 + (len(passing) + 4) // 3))
-
-
-@styled
-def efficiency_vs_mass(
-    result: Result, names: Names = None, *, ax: Axes | None = None, label: str | None = None
-) -> Axes:
-    kind, whole, passing = _cut_spectra(result, names)
-    if not passing:
-        raise NothingToShow("No tagger has a working point that any jet passes.")
-    ax, edges = axes_or_new(ax), edges_of(result, "jets")[::2]
-    for sums, look in passing.values():
-        steps(ax, edges, *share(*(x.reshape(-1, 2, 2).sum(axis=1) for x in (sums, whole))), look)
-    ax.set(
-        xlabel="Jet mass [GeV]",
-        ylabel=f"{kind.capitalize()} efficiency",
-        yscale="log",
-        xlim=edges[[0, -1]],
-        ylim=(2e-3, 1),
-    )
-    return _finish(ax, result, label, _AT_HALF, 0.25)
 
 
 @styled
@@ -173,7 +33,7 @@ def roc(
     label: str | None = None,
 ) -> Axes:
     """With `window`, a jet must also have its mass in the window to pass."""
-    looks, efficiency = _looks(result, names), np.linspace(0.2, 1, 81)
+    looks, efficiency = looks_of(result, names), np.linspace(0.2, 1, 81)
     curves = [
         study.roc_in_window(result, n, efficiency)
         if window
@@ -210,7 +70,7 @@ def rejection_vs_jsd(
 ) -> Axes:
     """The summary: up and to the right is better. Lines join the points of a scan in λ or α."""
     about, found = study.taggers(result), {}
-    for name, look in _looks(result, names, scans=True).items():
+    for name, look in looks_of(result, names, scans=True).items():
         comparison = study.compare(result, name)
         point = comparison.roc()
         sculpting = comparison.sculpting(point.place[0])
@@ -229,7 +89,7 @@ def rejection_vs_jsd(
     ax = axes_or_new(ax)
     ax.set(xlabel="Background rejection", ylabel="1 / JSD", xscale="log", yscale="log")
     for name, ((x, y, y_error, x_error), look) in found.items():
-        further, plain = _is_scan(name, about[name]), look["linestyle"] != "-"
+        further, plain = is_scan(name, about[name]), look["linestyle"] != "-"
         marks: dict[str, Any] = {
             "marker": "*" if name == "flat" else "s" if plain else "o",
             "markersize": 15 if name == "flat" else 4 if further else 8,
@@ -270,7 +130,7 @@ def rejection_vs_jsd(
     ax.set_xlim(rejections[0], rejections[-1])
     ax.xaxis.set_major_formatter("{x:g}")
     ax.xaxis.set_minor_formatter(lambda x, _: f"{x:g}" if f"{x:.0e}"[0] in "235" else "")
-    return _finish(ax, result, label, _AT_HALF, 0.27)
+    return finish(ax, result, label, AT_HALF, 0.27)
 
 
 @styled
@@ -283,7 +143,7 @@ def jsd_vs_efficiency(
     ax.set(
         xlabel="Background efficiency", ylabel="JSD", xscale="log", yscale="log", xlim=(0.01, 0.9)
     )
-    for name, look in _looks(result, names).items():
+    for name, look in looks_of(result, names).items():
         comparison = study.compare(result, name)
         found = [comparison.sculpting(place) for place in comparison.background.place_for(shares)]
         value, error = (np.array([x[key] for x in found]) for key in ("jsd", "jsd_error"))
@@ -292,7 +152,7 @@ def jsd_vs_efficiency(
     ax.xaxis.set_major_formatter("{x:g}")
     ax.set_xticks([0.01, 0.02, 0.05, 0.1, 0.2, 0.5])
     ax.xaxis.set_minor_formatter("")
-    return _finish(ax, result, label, "", 0.27)
+    return finish(ax, result, label, "", 0.27)
 
 
 @styled
@@ -305,19 +165,15 @@ def robustness(
     ax: Axes | None = None,
     label: str | None = None,
 ) -> Axes:
-    """The `rejection` or the `jsd` in ranges of `pt` or `npv`, each cut at its own 50% of
-    signal.
-    """
+    """The `rejection` or `jsd` in ranges of `pt` or `npv`, each cut at its own 50% of signal."""
     if metric not in ("rejection", "jsd") or against not in ("pt", "npv"):
         raise InputError("The metric is rejection or jsd, and it is drawn against pt or npv.")
     curves = []
-    for name, look in _looks(result, names).items():
+    for name, look in looks_of(result, names).items():
         edges, parts = study.in_ranges(result, name, against)
         found = np.full((len(parts), 3), np.nan)
         for row, part in zip(found, parts, strict=True):
-            enough = (
-                min(effective_size(x.whole) for x in (part.signal, part.background)) >= _FEWEST_JETS
-            )
+            enough = min(effective_size(x.whole) for x in (part.signal, part.background)) >= FEWEST
             if enough and not (point := part.roc()).is_bound[0]:
                 if metric == "rejection":
                     row[:2] = point.rejection[0], point.error[0]
@@ -335,7 +191,7 @@ def robustness(
         ax.stairs(highest, edges, baseline=None, color="black", linewidth=1, label="Highest limit")
     ylabel = "Background rejection" if metric == "rejection" else "1 / JSD"
     ax.set(xlabel="Jet $p_T$ [GeV]" if against == "pt" else "Vertices", ylabel=ylabel, yscale="log")
-    return _finish(ax, result, label, f"{_AT_HALF} in each range", 0.27)
+    return finish(ax, result, label, f"{AT_HALF} in each range", 0.27)
 
 
 def gallery(result: Result) -> dict[str, tuple[str, Callable[..., Axes]]]:
@@ -343,10 +199,10 @@ def gallery(result: Result) -> dict[str, tuple[str, Callable[..., Axes]]]:
     part, about = functools.partial, study.taggers(result)
     simple = [
         name
-        for name in _looks(result, None)
+        for name in looks_of(result, None)
         if about[name]["method"] in ("variable", "ddt", "knn", "css")
     ]
-    others = [name for name in _looks(result, None) if name not in simple]
+    others = [name for name in looks_of(result, None) if name not in simple]
     spectra = (
         {"mass": simple + others}
         if len(about) <= 6

@@ -10,6 +10,8 @@ from jetsieve.analysis.figures.style import headroom, ratio_panel
 from jetsieve.analysis.spectrum import Roc, Spectrum, interpolate
 from jetsieve.kernels.compile import Array
 
+FEWEST = 20
+"""A bin with fewer effective entries than this gets no point."""
 Look = Mapping[str, Any]
 """A line's `label`, `color` and `linestyle`."""
 

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from jetsieve.analysis import pileup
 from jetsieve.analysis.figures import pileup_jets
-from jetsieve.analysis.figures.marks import Look, band, points, roc_curves, shape
+from jetsieve.analysis.figures.marks import FEWEST, Look, band, points, roc_curves, shape
 from jetsieve.analysis.figures.style import COLOURS, axes_or_new, caption, headroom, literal, styled
 from jetsieve.analysis.spectrum import (
     Datasets,
@@ -26,7 +26,6 @@ from jetsieve.execution.result import Result
 from jetsieve.processors.pileup_book import CLASSES, JET_AXES
 
 _LINEAR_WIDTH = 10.0
-_FEWEST_EVENTS = 20
 
 
 def _looks(result: Result) -> dict[str, Look]:
@@ -188,12 +187,12 @@ def efficiency(
         for kind, cells, line in (("signal", signal, "-"), ("background", background, "--")):
             total = cells[1:-1].sum(axis=1)
             value, error = share(cells[1:-1, place:].sum(axis=1), total)
-            value[np.array([effective_size(x) for x in total]) < _FEWEST_EVENTS] = np.nan
+            value[np.array([effective_size(x) for x in total]) < FEWEST] = np.nan
             words = f"{look['label']} ≥ {spectrum.value_at(place):.3g}, {kind}"
             if np.isfinite(value).any():
                 curves.append((value, error, {**look, "label": words, "linestyle": line}))
     if not curves:
-        raise NothingToShow(f"No bin has {_FEWEST_EVENTS} events.")
+        raise NothingToShow(f"No bin has {FEWEST} events.")
     ax = axes_or_new(ax)
     for curve in curves:
         points(ax, edges_of(result, histogram, against), *curve)

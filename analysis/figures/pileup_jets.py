@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator
 
-from jetsieve.analysis.figures.marks import points, shape
+from jetsieve.analysis.figures.marks import FEWEST, points, shape
 from jetsieve.analysis.figures.style import COLOURS, axes_or_new, caption, headroom, literal, styled
 from jetsieve.analysis.pileup import ESTIMATOR_LABELS, PULL_RANGE, absolute, jet_spectrum
 from jetsieve.analysis.spectrum import (
@@ -20,7 +20,6 @@ from jetsieve.execution.result import Result
 from jetsieve.processors.pileup_book import JET_AXES
 
 _NO_TRUTH = "The result has no jets with a true z."
-_FEWEST_JETS = 20
 
 
 def _by_dataset(result: Result, name: str, **labels: str) -> dict[str, Spectrum]:
@@ -141,7 +140,7 @@ def resolution(
                     )
                 )
     if not curves:
-        raise NothingToShow(f"No bin has {_FEWEST_JETS} jets with a true z.")
+        raise NothingToShow(f"No bin has {FEWEST} jets with a true z.")
     ax = axes_or_new(ax)
     for value, error, look in curves:
         points(ax, edges_of(result, name, against), value, np.minimum(error, 0.9 * value), look)
@@ -159,7 +158,7 @@ def resolution(
 
 def _quantile(spectrum: Spectrum, level: float) -> tuple[float, float]:
     size = effective_size(spectrum.whole)
-    if not spectrum or size < _FEWEST_JETS:
+    if not spectrum or size < FEWEST:
         return np.nan, np.nan
     spread = np.sqrt(level * (1 - level) / size)
     low, middle, high = spectrum.quantile([level - spread, level, level + spread])

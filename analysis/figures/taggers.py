@@ -19,9 +19,7 @@ from jetsieve.models.taggers.neural import Neural
 
 @styled
 def diagnostic(tagger: Tagger[Any], *, ax: Axes | None = None, label: str | None = None) -> Axes:
-    """DDT's profile, k-NN's map, CSS's shapes, a network's losses, boosting's stages or flat's
-    cuts.
-    """
+    """DDT's profile, k-NN's map, CSS's shapes, the losses, boosting's stages or flat's cuts."""
     drawers: dict[type, Any] = {
         DDT: _profile,
         KNN: _map,

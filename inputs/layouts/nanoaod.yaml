@@ -10,5 +10,6 @@ large_jet_missing: [-1, -999]
 large_jets:
   mass: {branch: FatJet_msoftdrop, missing: [-1, -999]}
   tau21: {branch: FatJet_tau2, over: FatJet_tau1, missing: [-1, -999]}
+  n_constituents: FatJet_nConstituents
   npv: PV_npvs
-optional: [PV_npvs, FatJet_msoftdrop, FatJet_tau1, FatJet_tau2, event, run, luminosityBlock, genWeight, Pileup_nPU, GenVtx_z, Jet_genJetIdx]
+optional: [FatJet_nConstituents, PV_npvs, FatJet_msoftdrop, FatJet_tau1, FatJet_tau2, event, run, luminosityBlock, genWeight, Pileup_nPU, GenVtx_z, Jet_genJetIdx]

@@ -3,5 +3,5 @@ recognised_by: [FatJet_zcut12]
 energy_unit: GeV
 events: {event: event, run: run, luminosity_block: luminosityBlock, weight: genWeight}
 large_jet_prefix: FatJet_
-large_jets: {npv: PV_npvs}
-optional: [event, run, luminosityBlock, genWeight, PV_npvs]
+large_jets: {npv: PV_npvs, n_constituents: FatJet_nConstituents}
+optional: [event, run, luminosityBlock, genWeight, PV_npvs, FatJet_nConstituents]

@@ -47,9 +47,7 @@ class CsvSource(Source):
         self._span = 0, 0
 
     def _find_header(self, lines: list[str]) -> None:
-        """The header is the last row of words before the first row of numbers, whatever is
-        above.
-        """
+        """The header is the last row of words before the first row of numbers."""
         candidates = []
         for separator in _SEPARATORS:
             split = (
@@ -68,15 +66,13 @@ class CsvSource(Source):
         if not candidates:
             raise InputError(
                 f"{self.path} has no header of column names above its numbers, separated by "
-                "commas, "
-                "semicolons or tabs. Add one, such as: pt,mass,label,tau21"
+                "commas, semicolons or tabs. Add one, such as: pt,mass,label,tau21"
             )
         _, line, _, self._separator, header, cells, above = max(candidates)
         if sum(map(bool, above)) >= sum(map(bool, header)):
             raise InputError(
                 f"{self.path} has two rows that could be its header, the second on line "
-                f"{1 - line}. "
-                "Keep only the names; if the other gives units, they must be GeV."
+                f"{1 - line}. Keep only the names; if the other gives units, they must be GeV."
             )
         self._skipped = 1 - line
         self.names = [
@@ -114,9 +110,8 @@ class CsvSource(Source):
                 if ragged:
                     raise InputError(
                         f"In {self.path}, the row '{ragged[0].text[:80]}' has "
-                        f"{ragged[0].actual_columns} values, and "
-                        f"the header {len(names)}. Complete or remove it; the file may be "
-                        "truncated."
+                        f"{ragged[0].actual_columns} values, and the header {len(names)}. Complete "
+                        "or remove it; the file may be truncated."
                     )
                 table = pa.table(
                     [pc.utf8_trim(column, ' \t\u00a0"') for column in table.columns], names

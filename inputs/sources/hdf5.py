@@ -68,9 +68,8 @@ class Hdf5Source(Source):
         if len(chosen) != 1:
             raise InputError(
                 f"{self.path} has {'no table ' + group if group else 'no one table of jets'}. Its "
-                "tables are: "
-                f"{', '.join(tables) or 'none'}. Name one as {self.path}:TABLE, or under 'tree' in "
-                "the layout."
+                f"tables are: {', '.join(tables) or 'none'}. Name one as {self.path}:TABLE, or "
+                "under 'tree' in the layout."
             )
         self._places = tables[chosen[0]]
         self.entries = self._rows()

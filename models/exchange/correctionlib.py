@@ -42,9 +42,8 @@ def to_correctionlib(tagger: Tagger[Any]) -> str:
         data, shared = _flat(tagger, names)
     else:
         raise InputError(
-            f"correctionlib holds maps of a few variables, and {tagger.title} is not one. "
-            "Networks export "
-            "to ONNX; DDT, k-NN, CSS and flat export to correctionlib."
+            f"correctionlib holds maps of a few variables, and {tagger.title} is not one. Networks "
+            "export to ONNX; DDT, k-NN, CSS and flat export to correctionlib."
         )
     words = {"base_score": "The score before flattening; of a network, its ONNX export's logit"}
     correction = {

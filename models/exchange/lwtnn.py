@@ -201,8 +201,7 @@ def to_lwtnn(model: Dipz) -> str:
     if unknown:
         raise InputError(
             "lwtnn has only dense layers and sums, and cannot work out this model's input "
-            f"{unknown[0]}. "
-            "Export it as ONNX, or use a model of the paper preset."
+            f"{unknown[0]}. Export it as ONNX, or use a model of the paper preset."
         )
     nodes: list[dict[str, Any]] = []
     layers: list[dict[str, Any]] = []

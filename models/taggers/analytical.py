@@ -93,9 +93,7 @@ class DDTSettings(VariableSettings):
 
 
 class DDT(OneVariable[DDTSettings]):
-    """The variable less a straight line in ρ_DDT, fitted to the background's mean
-    (arXiv:1603.00027).
-    """
+    """The variable less a line in ρ_DDT, fitted to the background's mean (arXiv:1603.00027)."""
 
     method = "ddt"
     settings_class = DDTSettings
@@ -120,9 +118,8 @@ class DDT(OneVariable[DDTSettings]):
         if fitted.sum() < 2:
             raise InputError(
                 f"DDT needs background jets in at least two bins of ρ_DDT from {low} to {high}, "
-                "and these "
-                f"lie from {rho.min():.1f} to {rho.max():.1f}. Are mass and pT in GeV? Or set "
-                "rho_range."
+                f"and these lie from {rho.min():.1f} to {rho.max():.1f}. Are mass and pT in GeV? "
+                "Or set rho_range."
             )
         self.arrays["line"] = np.polyfit(centre[fitted] - low, mean[fitted], 1, w=1 / error[fitted])
 
@@ -151,9 +148,7 @@ class KNNSettings(VariableSettings):
 
 
 class KNN(OneVariable[KNNSettings]):
-    """The variable less the cut that keeps a fixed share of the background at the jet's ρ
-    and pT.
-    """
+    """The variable less the cut that keeps a fixed share of background at the jet's ρ and pT."""
 
     method = "knn"
     settings_class = KNNSettings
@@ -193,9 +188,8 @@ class KNN(OneVariable[KNNSettings]):
         if len(found) < settings.neighbours:
             raise InputError(
                 f"k-NN needs {settings.neighbours} cells with over {settings.min_jets} background "
-                "jets, and "
-                f"there are {len(found)}. Give it more jets or fewer cells, and check pt_range and "
-                "rho_range."
+                f"jets, and there are {len(found)}. Give it more jets or fewer cells, and check "
+                "pt_range and rho_range."
             )
         self.arrays["cells"] = np.array(found)
 

@@ -223,9 +223,8 @@ class Tagger(abc.ABC, Generic[S]):
             if count < fewest or (fewest and weight[members].sum() <= 0):
                 raise InputError(
                     f"{self.title} needs at least {fewest} {kind} jets, of positive total weight, "
-                    "and there "
-                    f"are {count}{f' after leaving out {left_out}' if left_out else ''}. Give it "
-                    "more, and check the labels."
+                    f"and there are {count}{f' after leaving out {left_out}' if left_out else ''}. "
+                    "Give it more, and check the labels."
                 )
         evaluation = evaluation_weights(signal, weight, columns.get(settings.pt))
         self.training = {

@@ -146,9 +146,7 @@ class UBoost(Tagger[UBoostSettings]):
         )
 
     def _quality(self, sample: Sample, score: Array) -> tuple[float | None, float | None]:
-        """Rejection and JSD at 50% signal efficiency, on the training jets: boosting has no
-        loss.
-        """
+        """Rejection and JSD at 50% of the training signal, since boosting has no loss."""
         passing = score >= sample.cut(score)
         share, divergence = sample.background_share(passing), np.nan
         if self.protected:
@@ -182,9 +180,7 @@ class AdaBoost(UBoost):
 
 
 def _thresholds(column: Array) -> Array:
-    """Up to BINS - 1 edges, between distinct values and at even quantiles; the rest are
-    infinite.
-    """
+    """Up to BINS - 1 edges at even quantiles, between distinct values. The rest are infinite."""
     ordered = np.sort(column.astype(np.float32))
     values = np.unique(ordered)
     above = (

@@ -1,6 +1,6 @@
 """Taggers by the name of their method, and from their files."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from pathlib import Path
 from typing import Any
 
@@ -69,3 +69,11 @@ def _rebuild(about: Mapping[str, Any], arrays: dict[str, Array]) -> Tagger[Any]:
     tagger = METHODS[about["method"]](**settings)
     tagger.arrays, tagger.training = arrays, about["training"]
     return tagger
+
+
+def fed_by(shipped: Mapping[str, Tagger[Any]], columns: Set[str]) -> dict[str, Tagger[Any]]:
+    """The shipped taggers that need only these columns. `flat` is the strongest of its kind."""
+    fed = {name: tagger for name, tagger in shipped.items() if set(tagger.inputs) <= columns}
+    if "flat" not in fed and "flat_shapes" in fed:
+        fed["flat"] = fed.pop("flat_shapes")
+    return fed

@@ -68,10 +68,9 @@ class CSS(OneVariable[CSSSettings]):
         filled = np.flatnonzero((counts.sum(axis=1) >= _FEWEST) & (sums.sum(axis=1) > 0))
         if len(filled) < 3 or filled[0] != 0:
             raise InputError(
-                f"CSS needs {_FEWEST} background jets in the lowest mass bin and in two "
-                "others, with "
-                f"{settings.variable} in {settings.variable_range}. Give it more jets, or fewer "
-                "mass_bins."
+                f"CSS needs {_FEWEST} background jets in the lowest mass bin and in two others, "
+                f"with {settings.variable} in {settings.variable_range}. Give it more jets, or "
+                "fewer mass_bins."
             )
         shapes = ndimage.gaussian_filter1d(
             sums[filled].astype(float), settings.smoothing * _BINS, axis=1
@@ -126,9 +125,7 @@ class CSS(OneVariable[CSSSettings]):
 
 
 def _convolve(shapes: Array, alpha: float, means: Array) -> Array:
-    """Convolve (…, bins) shapes with gamma kernels of the given means, onto four times the
-    range.
-    """
+    """Convolve (…, bins) shapes with gamma kernels of these means, onto four times the range."""
     steps = np.arange(3 * _BINS + 1).clip(0.5) - 0.5
     kernels = np.diff(
         special.gammainc(alpha, alpha * steps / np.maximum(means * _BINS, 1e-9)[..., None])

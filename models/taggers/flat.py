@@ -1,5 +1,6 @@
 """Any score, made independent of mass and pT at every working point (arXiv:2211.02486)."""
 
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -7,14 +8,14 @@ import numpy as np
 from jetsieve.errors import InputError
 from jetsieve.kernels.compile import Array
 from jetsieve.kernels.device import Device
-from jetsieve.kernels.substructure import VARIABLES
+from jetsieve.kernels.substructure import MULTIPLICITY, VARIABLES
 from jetsieve.models.taggers.analytical import Variable
 from jetsieve.models.taggers.base import Sample, Side, Tagger, TaggerSettings
 from jetsieve.models.taggers.conditional_cdf import CdfTable, fit_cdf
 from jetsieve.models.taggers.neural import Neural, Planing
-from jetsieve.models.taggers.table import Columns
+from jetsieve.models.taggers.table import Columns, names_in
 
-_LOGARITHMS = ("c2", "d2", "angularity", "aplanarity", "kt_dr", "sqrt_d12")
+_LOGARITHMS = ("c2", "d2", "angularity", "aplanarity", "kt_dr", "sqrt_d12", MULTIPLICITY)
 
 
 class Flat(Tagger[TaggerSettings]):
@@ -22,7 +23,8 @@ class Flat(Tagger[TaggerSettings]):
 
     A cut at 0.95 therefore keeps 5% of the background everywhere. `base` is a tagger, which is
     fitted here unless it has been, or the name of a column with its signal `side`. Then background
-    alone is needed. By default it is our strongest classifier, which also sees mass and pT.
+    alone is needed. By default it is our strongest classifier, which sees the ten inputs, mass and
+    pT, and `n_constituents` if the table has it.
     """
 
     method = "flat"
@@ -39,11 +41,13 @@ class Flat(Tagger[TaggerSettings]):
         if isinstance(base, str):
             base = Variable(variable=base, side=side, **shared)
         self.base = base or strongest_classifier(VARIABLES, **shared)
-        self._fits_base = not self.base.arrays
+        self._fits_base, self._chooses_inputs = not self.base.arrays, base is None
 
     @property
     def title(self) -> str:
-        return "Flat" if isinstance(self.base, Planing) else f"{self.base.title}, flat"
+        if not isinstance(self.base, Planing):
+            return f"{self.base.title}, flat"
+        return "Flat" if MULTIPLICITY in self.inputs else "Flat (shapes only)"
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -54,6 +58,9 @@ class Flat(Tagger[TaggerSettings]):
         return CdfTable(*(self.arrays[name] for name in CdfTable._fields))
 
     def fit(self, table: Any) -> "Flat":
+        if self._chooses_inputs:
+            inputs = strongest_inputs(names_in(table))
+            self.base = strongest_classifier(inputs, **self.settings.model_dump())
         if self._fits_base:
             self.base.fit(table)
         return super().fit(table)
@@ -92,10 +99,12 @@ class Flat(Tagger[TaggerSettings]):
         return super().about() | {"base": self.base.about()}
 
 
+def strongest_inputs(columns: Container[str]) -> tuple[str, ...]:
+    return (*VARIABLES, MULTIPLICITY) if MULTIPLICITY in columns else VARIABLES
+
+
 def strongest_classifier(inputs: tuple[str, ...], **settings: Any) -> Planing:
-    """Planed, it learns what separates the classes at a fixed mass and pT, which is all that
-    survives.
-    """
+    """Planed, it learns what separates the classes at a fixed mass and pT: only that survives."""
     shared = TaggerSettings(
         **{k: x for k, x in settings.items() if k in TaggerSettings.model_fields}
     )

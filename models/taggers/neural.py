@@ -119,9 +119,7 @@ class NN(Neural[NNSettings]):
 
 
 class ANN(Neural[ANNSettings]):
-    """A classifier trained against an adversary that infers the mass from its score
-    (arXiv:1611.01046).
-    """
+    """A classifier trained against an adversary that infers the mass (arXiv:1611.01046)."""
 
     method = "ann"
     settings_class = ANNSettings
@@ -135,9 +133,7 @@ class DisCo(Neural[DisCoSettings]):
 
 
 class MoDe(Neural[MoDeSettings]):
-    """A classifier whose score's distribution may vary with mass only as a polynomial
-    (arXiv:2010.09745).
-    """
+    """A classifier whose CDF may vary with mass only as a polynomial (arXiv:2010.09745)."""
 
     method = "mode"
     settings_class = MoDeSettings

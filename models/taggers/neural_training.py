@@ -25,9 +25,7 @@ from jetsieve.models.taggers.weights import effective_size, training_weights
 from jetsieve.models.torch_layers import threads_for, to_layers, torch_device
 
 _CLASSIFIER_RATE = 0.05
-"""Against the adversary, the classifier learns this much slower than alone, so that it can
-keep up.
-"""
+"""The classifier learns this much slower than alone, so that the adversary can keep up."""
 _PENALTY_JETS = {"disco": 1024, "mode": 4096}
 Losses = Callable[[Tensor], Mapping[str, Tensor]]
 """From a batch's rows to the terms of its loss."""
@@ -164,9 +162,7 @@ class _Trainer:
         return losses
 
     def layers(self) -> list[Layer]:
-        """With each batch norm folded in at its running statistics, so no score depends on
-        a batch.
-        """
+        """With each batch norm folded in, so that no score depends on a batch."""
         norms = [m for m in self.classifier if isinstance(m, nn.BatchNorm1d)]
         layers = to_layers(nn.Sequential(*(m for m in self.classifier if m not in norms)))
         for k, norm in enumerate(norms):

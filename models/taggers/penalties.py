@@ -21,9 +21,7 @@ class ReverseGradient(torch.autograd.Function):
 
 
 class Adversary(nn.Module):
-    """The density of the scaled mass, as Gaussians truncated to [0, 1], given the score and
-    ln pT.
-    """
+    """The scaled mass's density given score and ln pT, as Gaussians truncated to [0, 1]."""
 
     def __init__(self, units: int, gaussians: int) -> None:
         super().__init__()
@@ -57,11 +55,11 @@ def distance_correlation(x: Tensor, y: Tensor) -> Tensor:
 
 
 def moment_departure(logit: Tensor, mass: Tensor, order: int, bins: int = 16) -> Tensor:
-    """∫ (F - F̃)² d logit, averaged over equally full mass bins. F is a bin's CDF of the logit,
-    and F̃ the Legendre fit across the bins. Logits keep the tails apart, where analyses cut.
+    """∫ (F - F̃)² d logit, averaged over equally full mass bins.
 
-    The CDFs are steps, so the integral is an exact sum over the gaps between sorted logits, and
-    those carry its gradient.
+    F is a bin's CDF of the logit, and F̃ the Legendre fit across the bins. Logits keep the tails
+    apart, where analyses cut. The CDFs are steps, so the integral is an exact sum over the gaps
+    between sorted logits, and those carry its gradient.
     """
     members = mass.argsort()[: len(mass) // bins * bins].view(bins, -1)
     size = members.shape[1]

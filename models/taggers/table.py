@@ -8,11 +8,12 @@ import numpy as np
 from jetsieve.errors import InputError
 from jetsieve.kernels import device
 from jetsieve.kernels.compile import Array
-from jetsieve.kernels.substructure import VARIABLES
+from jetsieve.kernels.substructure import MULTIPLICITY, VARIABLES
 
 Columns = Mapping[str, Array]
 _NEVER_MINUS_ONE = {
     *VARIABLES,
+    MULTIPLICITY,
     "mass",
     "msoftdrop",
     "n2b1",
@@ -74,9 +75,7 @@ def is_measured(name: str, column: Array) -> Array:
 
 
 def usable_rows(columns: Columns, names: Iterable[str], keep: Array) -> dict[str, int]:
-    """Clear `keep` where one of `names` is not measured; count each row by its first such
-    column.
-    """
+    """Clear `keep` where one of `names` is not measured; count each row by the first such."""
     left_out = {}
     for name in dict.fromkeys(names):
         if count := int(np.count_nonzero(lost := keep & ~is_measured(name, columns[name]))):

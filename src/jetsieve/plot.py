@@ -5,17 +5,12 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from jetsieve.analysis.figures import decorrelation, pileup_events
-from jetsieve.analysis.figures.decorrelation import (
-    efficiency_vs_mass,
-    jsd_vs_efficiency,
-    mass_spectra,
-    rejection_vs_jsd,
-    robustness,
-)
+from jetsieve.analysis.figures.decorrelation import jsd_vs_efficiency, rejection_vs_jsd, robustness
 from jetsieve.analysis.figures.event_display import event
 from jetsieve.analysis.figures.pileup_events import distribution, efficiency, pass_fraction
 from jetsieve.analysis.figures.pileup_jets import predictions, pulls, residuals, resolution
 from jetsieve.analysis.figures.style import style
+from jetsieve.analysis.figures.tagger_masses import efficiency_vs_mass, mass_spectra
 from jetsieve.analysis.figures.taggers import diagnostic
 from jetsieve.analysis.figures.training import loss_curves
 from jetsieve.execution.result import Result

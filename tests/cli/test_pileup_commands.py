@@ -83,7 +83,7 @@ def test_bad_input_gives_one_message_and_writes_nothing(tmp_path, arrays, option
 
 def test_help_imports_nothing_heavy():
     code = (
-        "import sys; from jetsieve.cli import main;"
-        "main(['-h'], standalone_mode=False); print('numpy' in sys.modules)"
+        "import sys; from jetsieve.cli import main;main(['-h'], standalone_mode=False); "
+        "print('numpy' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).endswith("False\n")

@@ -67,14 +67,11 @@ def until(condition):
 def gate(folder, action):
     """A selection that does `action` in the chunk at entry 500, until the file `open` exists."""
     (folder / "gate.py").write_text(
-        "import os, pathlib, time\n"
-        f"here = pathlib.Path({str(folder)!r})\n"
-        "def ad(): return open(os.environ['_CONDOR_JOB_AD']).read()\n"
-        "def select_events(events):\n"
-        "    if events.start == 500 and not (here / 'open').exists():\n"
-        "        (here / 'reached').write_text(os.environ['_CONDOR_JOB_AD'])\n"
-        f"        {action}\n"
-        "    return events.event > 0\n"
+        f"import os, pathlib, time\nhere = pathlib.Path({str(folder)!r})\ndef ad(): return "
+        "open(os.environ['_CONDOR_JOB_AD']).read()\ndef select_events(events):\n    if "
+        "events.start == 500 and not (here / 'open').exists():\n        (here / "
+        f"'reached').write_text(os.environ['_CONDOR_JOB_AD'])\n        {action}\n    return "
+        "events.event > 0\n"
     )
     return "--selection", "gate.py"
 

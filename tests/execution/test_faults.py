@@ -58,12 +58,9 @@ def chunks_read(monkeypatch):
 def test_a_stopped_driver_resumes(tmp_path, expected, chunks_read, how):
     out, gate = tmp_path / "out", tmp_path / "cuts.py"
     gate.write_text(
-        "import pathlib, time\n"
-        "def select_events(events):\n"
-        "    if events.start >= 900 and not (mark := "
-        f"pathlib.Path({str(tmp_path / 'reached')!r})).exists():\n"
-        "        mark.touch(); time.sleep(60)\n"
-        "    return events.event > 0\n"
+        "import pathlib, time\ndef select_events(events):\n    if events.start >= 900 and not "
+        f"(mark := pathlib.Path({str(tmp_path / 'reached')!r})).exists():\n        mark.touch(); "
+        "time.sleep(60)\n    return events.event > 0\n"
     )
     options = (
         "--model",

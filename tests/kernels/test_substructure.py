@@ -87,6 +87,7 @@ def test_events_of_jets_padding_and_too_few_constituents(jets):
     )
     assert ak.num(found).tolist() == [3, 0, 1]
     assert found[0, :2].tolist() == js.substructure(plain[:2]).tolist()
+    assert ak.flatten(found.n_constituents).tolist() == [*ak.num(plain[:2]), 2, 0]
     assert all(np.isnan(ak.flatten(found[name])[2:]).tolist() == [True, True] for name in VARIABLES)
     with pytest.raises(js.InputError, match="jet 1 is not finite"):
         js.substructure(ak.with_field(plain[:2], plain.pt[:2] * [1, np.nan], "pt"))

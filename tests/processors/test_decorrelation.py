@@ -158,6 +158,27 @@ def test_flat_root_tables_and_labels_by_dataset_give_the_same(study, table, tmp_
     )
 
 
+def test_flat_is_the_strongest_that_the_jets_can_feed(study, table, tmp_path):
+    with_count = js.summarise(study)["taggers"]
+    table.drop(columns="n_constituents").to_parquet(tmp_path / "ten.parquet")
+    without = js.summarise(run(js.DecorrelationProcessor(), tmp_path / "ten.parquet"))["taggers"]
+    assert "flat_shapes" not in without
+    assert without["flat"]["title"] == with_count["flat_shapes"]["title"] == "Flat (shapes only)"
+    assert without["flat"]["rejection"] == pytest.approx(with_count["flat_shapes"]["rejection"])
+
+    quick = {"methods": ["flat"], "epochs": 1, "progress": False}
+    for files, more, counted in (
+        (BOOSTED, {}, True),
+        (BOOSTED, {"features": ["d2"]}, False),
+        (iter([tmp_path / "ten.parquet"]), {}, False),
+    ):
+        fitted = js.train_taggers(files, **quick, **more)["flat"]
+        assert ("n_constituents" in fitted.inputs) == counted
+    flat = js.taggers.Flat()
+    assert "n_constituents" in flat.fit(table[:1000]).inputs
+    assert "n_constituents" not in flat.fit(table[:1000].drop(columns="n_constituents")).inputs
+
+
 def test_jets_left_out_are_counted_by_reason(table, tmp_path):
     jets = table[:100].astype("f4")
     (

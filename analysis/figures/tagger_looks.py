@@ -1,0 +1,66 @@
+"""Each tagger's colour and line, the same in every figure."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+from matplotlib.axes import Axes
+
+from jetsieve.analysis import decorrelation as study
+from jetsieve.analysis.figures.marks import Look
+from jetsieve.analysis.figures.style import (
+    COLOURS,
+    caption,
+    headroom,
+    literal,
+)
+from jetsieve.errors import InputError
+from jetsieve.execution.result import Result
+
+Names = Sequence[str] | None
+_FAMILIES = {
+    "tau21": 0, "ddt": 0, "d2": 1, "knn": 1, "css": 6, "nn": 4, "ann": 4, "adaboost": 5,
+    "uboost": 5, "flat": 2, "flat_shapes": 3,
+    "planing": 7, "disco": 9, "mode": 8,
+}  # fmt: skip
+"""A decorrelated tagger has the colour of its plain counterpart, in every figure."""
+_PLAIN = ("variable", "nn", "adaboost")
+AT_HALF = "At 50% signal efficiency"
+
+
+def looks_of(result: Result, names: Names, scans: bool = False) -> dict[str, Look]:
+    """By default every tagger but the further points of a scan."""
+    about = study.taggers(result)
+    spare = itertools.cycle(COLOURS[:2:-1])
+    looks = {}
+    for name, tagger in about.items():
+        family = _FAMILIES.get(
+            name, _FAMILIES.get(tagger["method"]) if is_scan(name, tagger) else None
+        )
+        looks[name] = {
+            "label": literal(
+                tagger["title"]
+                if family is not None or tagger["method"] == "variable"
+                else f"{name}: {tagger['title']}"
+            ),
+            "color": next(spare) if family is None else COLOURS[family],
+            "linestyle": "--" if tagger["method"] in _PLAIN else "-",
+        }
+    if unknown := set(names or ()) - looks.keys():
+        raise InputError(f"The result has no tagger {min(unknown)}. It has: {', '.join(looks)}.")
+    return {
+        name: looks[name]
+        for name in names or looks
+        if names or scans or not is_scan(name, about[name])
+    }
+
+
+def is_scan(name: str, tagger: dict[str, Any]) -> bool:
+    return name.startswith((f"{tagger['method']}_lambda", f"{tagger['method']}_alpha"))
+
+
+def finish(ax: Axes, result: Result, label: str | None, note: str, room: float = 0.3) -> Axes:
+    headroom(ax, room)
+    ax.legend(ncols=3, loc="upper center", columnspacing=1, fontsize=10)
+    caption(ax, note, label, result.complete)
+    return ax

@@ -1,0 +1,106 @@
+"""The background's mass after each tagger's cut."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from jetsieve.analysis import decorrelation as study
+from jetsieve.analysis.figures.marks import Look, steps
+from jetsieve.analysis.figures.style import (
+    COLOURS,
+    axes_or_new,
+    ratio_panel,
+    styled,
+)
+from jetsieve.analysis.figures.tagger_looks import AT_HALF, Names, finish, looks_of
+from jetsieve.analysis.spectrum import NothingToShow, edges_of, share
+from jetsieve.execution.result import Result
+from jetsieve.kernels.compile import Array
+
+
+def _cut_spectra(result: Result, names: Names) -> tuple[str, Array, dict[str, tuple[Array, Look]]]:
+    """The class shown, its mass spectrum, and that after each tagger's cut."""
+    totals = {
+        kind: study.jets(result, kind).sum(axis=0)[1:-1] for kind in ("background", "unlabelled")
+    }
+    kind = next((kind for kind, total in totals.items() if total[:, 0].sum() > 0), None)
+    if kind is None:
+        raise NothingToShow("The result has no background or unlabelled jets.")
+    places = {
+        name: (study.working_place(result, name), look)
+        for name, look in looks_of(result, names).items()
+    }
+    cut = {
+        name: (study.compare(result, name, kind=kind).passing(x), look)
+        for name, (x, look) in places.items()
+        if np.isfinite(x)
+    }
+    return (
+        kind,
+        totals[kind],
+        {name: entry for name, entry in cut.items() if entry[0][:, 0].sum() > 0},
+    )
+
+
+def _normalised(sums: Array) -> tuple[Array, Array]:
+    total = sums[:, 0].sum()
+    return sums[:, 0] / total, np.sqrt(np.abs(sums[:, 1])) / total
+
+
+@styled
+def mass_spectra(
+    result: Result, names: Names = None, *, ax: Axes | None = None, label: str | None = None
+) -> Axes:
+    """The background's mass before and after each tagger's cut, beside the signal's."""
+    kind, whole, passing = _cut_spectra(result, names)
+    ax, edges, signal = (
+        axes_or_new(ax),
+        edges_of(result, "jets"),
+        study.jets(result, "signal").sum(axis=0)[1:-1],
+    )
+    ax.set(
+        xlabel="Jet mass [GeV]",
+        ylabel=f"Share of jets / {edges[1] - edges[0]:g} GeV",
+        yscale="log",
+        xlim=edges[[0, -1]],
+    )
+    panel, (before, _) = ratio_panel(ax, "After over\nbefore"), _normalised(whole)
+    ax.stairs(
+        before, edges, fill=True, color=COLOURS[3], alpha=0.35, label=f"{kind.capitalize()}, no cut"
+    )
+    if signal[:, 0].sum() > 0:
+        ax.stairs(
+            _normalised(signal)[0],
+            edges,
+            color="black",
+            linestyle=":",
+            linewidth=1.5,
+            label="Signal, no cut",
+        )
+    for sums, look in passing.values():
+        value, error = _normalised(sums)
+        ax.stairs(value, edges, baseline=None, linewidth=1.6, **look)
+        reference = np.where(before > 0, before, np.nan)
+        steps(panel, edges, value / reference, error / reference, look)
+    ax.set_ylim(max(before[before > 0].min() / 3, 1e-4), 0.6)
+    panel.set_ylim(0, 2.9)
+    return finish(ax, result, label, AT_HALF, 0.07 * (1 + (len(passing) + 4) // 3))
+
+
+@styled
+def efficiency_vs_mass(
+    result: Result, names: Names = None, *, ax: Axes | None = None, label: str | None = None
+) -> Axes:
+    kind, whole, passing = _cut_spectra(result, names)
+    if not passing:
+        raise NothingToShow("No tagger has a working point that any jet passes.")
+    ax, edges = axes_or_new(ax), edges_of(result, "jets")[::2]
+    for sums, look in passing.values():
+        steps(ax, edges, *share(*(x.reshape(-1, 2, 2).sum(axis=1) for x in (sums, whole))), look)
+    ax.set(
+        xlabel="Jet mass [GeV]",
+        ylabel=f"{kind.capitalize()} efficiency",
+        yscale="log",
+        xlim=edges[[0, -1]],
+        ylim=(2e-3, 1),
+    )
+    return finish(ax, result, label, AT_HALF, 0.25)
