@@ -4,6 +4,7 @@ from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import Any, Literal
 
+import awkward as ak
 import numpy as np
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
@@ -19,7 +20,13 @@ from jetsieve.models import storage
 from jetsieve.models.taggers.analytical import OneVariable, Variable
 from jetsieve.models.taggers.base import Kinematics, Side, Tagger
 from jetsieve.models.taggers.catalogue import METHODS, load
-from jetsieve.models.taggers.flat import Flat, strongest_classifier, strongest_inputs
+from jetsieve.models.taggers.constituents import CONSTITUENTS, as_constituents
+from jetsieve.models.taggers.flat import (
+    FURTHER_INPUTS,
+    Flat,
+    strongest_classifier,
+    strongest_inputs,
+)
 from jetsieve.models.taggers.neural import Neural
 from jetsieve.processors.decorrelation import DecorrelationProcessor, JetTableSettings
 from jetsieve.progress import progress_bar
@@ -38,13 +45,16 @@ Method = Literal[
     "disco",
     "mode",
     "flat",
+    "flat_count",
     "flat_shapes",
 ]
+
+_FURTHER = {"flat": FURTHER_INPUTS, "flat_count": (MULTIPLICITY,), "flat_shapes": ()}
 
 
 class TaggerStudy(JetTableSettings):
     methods: tuple[Method, ...] = ("ddt", "knn", "css", "nn", "ann", "adaboost", "uboost", "flat")
-    """Also tau21, d2, planing, disco, mode and flat_shapes.
+    """Also tau21, d2, planing, disco, mode, flat_count and flat_shapes.
 
     The plain variable of ddt, knn and css comes along.
     """
@@ -53,7 +63,10 @@ class TaggerStudy(JetTableSettings):
     side: Side | None = None
     """Which side of that column is signal. With signal jets it is measured."""
     features: tuple[str, ...] = VARIABLES
-    """The inputs of networks and trees. By default flat adds n_constituents, if files have it."""
+    """The inputs of networks and trees. Networks can also read constituents.
+
+    By default flat adds those and n_constituents where the files have them.
+    """
     lambdas: tuple[NonNegativeFloat, ...] = ()
     """Further values of λ for ann."""
     alphas: tuple[NonNegativeFloat, ...] = ()
@@ -66,9 +79,6 @@ class TaggerStudy(JetTableSettings):
     """Of the networks."""
     options: dict[Method, dict[str, Any]] = {}  # noqa: RUF012
     """Any of a method's own settings, by method. This is for the --config file."""
-
-    def _names_inputs(self) -> bool:
-        return "features" in self.model_fields_set or "inputs" in self.options.get("flat", {})
 
     def taggers(self, further: Container[str]) -> Iterator[tuple[str, Tagger[Any]]]:
         """The taggers to fit, by name. `further` are the optional columns that the files have."""
@@ -93,10 +103,14 @@ class TaggerStudy(JetTableSettings):
             if method in ("tau21", "d2"):
                 yield method, Variable(variable=method, **shared)
                 continue
-            if method in ("flat", "flat_shapes"):
+            if method in _FURTHER:
                 own = settings_of(METHODS["planing"], method)
-                if method == "flat" and not self._names_inputs():
-                    own["inputs"] = strongest_inputs(further)
+                if "features" not in self.model_fields_set and "inputs" not in self.options.get(
+                    method, {}
+                ):
+                    own["inputs"] = strongest_inputs(
+                        further if method == "flat" else _FURTHER[method]
+                    )
                 base = self.variable or strongest_classifier(own.pop("inputs"), **own)
                 tagger: Tagger[Any] = Flat(base, self.side, **shared)
             else:
@@ -136,7 +150,7 @@ def train_taggers(
     study, folder = TaggerStudy(**settings), Path(output) if output else None
     fileset = list(fileset) if isinstance(fileset, Iterator) else fileset
     layout = load_layout(study.layout) if study.layout else None
-    taggers = dict(study.taggers(common_columns(resolve(fileset), layout, [MULTIPLICITY])))
+    taggers = dict(study.taggers(common_columns(resolve(fileset), layout, FURTHER_INPUTS)))
     if any(isinstance(getattr(tagger, "base", tagger), Neural) for tagger in taggers.values()):
         require_extra("train", "torch")
     table, files = _read(fileset, study, taggers, progress)
@@ -176,7 +190,10 @@ def _read(
         )
     columns = result.columns
     names = {"label": "label", "weight": "weight", study.pt: "pt", study.mass: "mass"}
-    table = {name: columns[own].to_numpy() for name, own in ({k: k for k in keep} | names).items()}
+    table = {
+        name: as_constituents(columns[own]) if name == CONSTITUENTS else columns[own].to_numpy()
+        for name, own in ({k: k for k in keep} | names).items()
+    }
     datasets = columns["dataset"].combine_chunks()
     scales = np.array([result.scales[name] for name in datasets.dictionary.to_pylist()])
     table["weight"] = table["weight"] * scales[datasets.indices.to_numpy()]
@@ -187,7 +204,10 @@ def _read(
 def _fingerprint(tagger: Tagger[Any], table: dict[str, Array]) -> str:
     parts = [tagger, *([tagger.base] if isinstance(tagger, Flat) else [])]
     settings = [[x.method, x.settings.model_dump(mode="json", exclude={"device"})] for x in parts]
-    return storage.digest(settings, {k: table[k] for k in (*tagger.fit_inputs, "label", "weight")})
+    arrays = {name: table[name] for name in (*tagger.fit_inputs, "label", "weight")}
+    if CONSTITUENTS in arrays:
+        arrays[CONSTITUENTS] = ak.ravel(arrays[CONSTITUENTS]).to_numpy()
+    return storage.digest(settings, arrays)
 
 
 def _reusable(

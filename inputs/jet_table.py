@@ -4,18 +4,29 @@ import difflib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
+import awkward as ak
 import numpy as np
 
 from jetsieve.errors import InputError
 from jetsieve.inputs.chunk import Chunk
 from jetsieve.inputs.columns import Collection
 from jetsieve.inputs.layout import Column, Layout
+from jetsieve.inputs.linking import link_tracks
 from jetsieve.inputs.sources.base import Source
 from jetsieve.kernels.compile import Array
+from jetsieve.kernels.jagged import join, record
 
 
 def find_column(source: Source, layout: Layout, name: str) -> Column:
     """The layout's column of that name, or else that branch, with or without the prefix."""
+    if name == "constituents":
+        if not layout.constituents:
+            raise InputError(
+                f"{source.path} has no constituents that its layout ({layout.name}) knows of. Name "
+                "them in a layout of your own, or use a tagger without them, such as flat_shapes."
+            )
+        own = (branch for column in layout.constituents.values() for branch in column.branches)
+        return Column(branch=(*own, *layout.constituent_link.branches))
     if name in layout.large_jets:
         return layout.large_jets[name]
     spellings = [layout.large_jet_prefix + name, name]
@@ -49,7 +60,7 @@ def find_columns(
 def read_table(
     chunk: Chunk, layout: Layout, columns: Mapping[str, Column]
 ) -> tuple[Collection, dict[str, Array]]:
-    """Return the jets, and their flat columns in GeV.
+    """Return the jets, and their columns in GeV: flat, but for the `constituents`.
 
     The first column decides how many there are.
     """
@@ -59,8 +70,23 @@ def read_table(
         raise chunk.error(
             f"{next(iter(columns))} is a list of lists, and not one number for each jet"
         )
-    table = {name: jets.column(column, layout.scale(name)) for name, column in columns.items()}
-    return jets, {
-        k: x.astype(np.float64 if k == "weight" else np.float32, copy=False)
-        for k, x in table.items()
+    table = {
+        name: _constituents(jets, layout)
+        if name == "constituents"
+        else jets.column(column, layout.scale(name)).astype(
+            np.float64 if name == "weight" else np.float32, copy=False
+        )
+        for name, column in columns.items()
     }
+    return jets, table
+
+
+def _constituents(jets: Collection, layout: Layout) -> ak.Array:
+    rows = Collection(jets.chunk, layout.constituents["pt"].branch[0])
+    offsets, index = link_tracks(layout.constituent_link, jets, rows, "constituents")
+    fields: dict[str, Array] = {
+        name: rows.column(column, layout.scale(name)).astype(np.float32, copy=False)
+        for name, column in layout.constituents.items()
+    }
+    flat = record(fields, len(rows))
+    return join(offsets, flat if index is None else flat[index])

@@ -24,7 +24,7 @@ BUILT_IN = (
     "table",
 )
 """A file takes the first that recognises it."""
-_SECTIONS = ("events", "jets", "tracks", "large_jets")
+_SECTIONS = ("events", "jets", "tracks", "large_jets", "constituents")
 LENGTH_UNITS = {"um": 1e-3, "mm": 1.0, "cm": 10.0, "m": 1e3}
 ENERGY_UNITS = {"MeV": 1e-3, "GeV": 1.0, "TeV": 1e3}
 DIMENSIONS = {
@@ -106,6 +106,9 @@ class Link(Settings):
         return [name for name in (self.count, self.jet, self.track, self.live) if name]
 
 
+AnyLink = Annotated[Link, BeforeValidator(lambda v: {"by": v} if isinstance(v, str) else v)]
+
+
 def _spelled_as(names: Iterable[str]) -> BeforeValidator:
     spellings = {name.lower(): name for name in names}
     return BeforeValidator(lambda text: spellings.get(str(text).strip().lower(), text))
@@ -130,14 +133,15 @@ class Layout(Settings):
     """Only these jets have a `true_z`."""
     tracks: dict[TrackField, AnyColumn] = Field(default_factory=dict)
     keep_tracks: Annotated[tuple[AnyCondition, ...], BeforeValidator(_listed)] = ()
-    link: (
-        Annotated[Link, BeforeValidator(lambda v: {"by": v} if isinstance(v, str) else v)] | None
-    ) = None
+    link: AnyLink | None = None
     large_jets: dict[str, AnyColumn] = Field(default_factory=dict)
     """Columns of the jet table. Any other is the branch of its name, after `large_jet_prefix`."""
     large_jet_prefix: str = ""
     large_jet_missing: Annotated[tuple[float, ...], BeforeValidator(_listed)] = ()
     """The `missing` values of those other columns."""
+    constituents: dict[Literal["pt", "eta", "phi"], AnyColumn] = Field(default_factory=dict)
+    """Of the large-radius jets."""
+    constituent_link: AnyLink = Link(by="nested")
     optional: tuple[str, ...] = ()
     """Branches that a file may lack. What is made of them is then absent too."""
     recognised_by: tuple[str, ...] = ()
@@ -160,6 +164,8 @@ class Layout(Settings):
             and not ("phi" in self.jets and "phi" in self.tracks)
         ):
             raise ValueError("a link by cone needs the 'phi' of jets and of tracks")
+        if 0 < len(self.constituents) < 3 or self.constituent_link.by == "cone":
+            raise ValueError("constituents need 'pt', 'eta' and 'phi', and a link other than cone")
         return self
 
     def scale(self, field: str) -> float:
@@ -180,6 +186,8 @@ class Layout(Settings):
             }
 
         update: dict[str, Any] = {k: present(getattr(self, k)) for k in _SECTIONS}
+        if len(update["constituents"]) < 3 or not absent.isdisjoint(self.constituent_link.branches):
+            update["constituents"] = {}
         if self.matched and branch_of(self.matched.branch) in absent:
             update["jets"].pop("true_z", None)
         return self.model_copy(update=update)
@@ -206,7 +214,7 @@ def layout_for(source: Source, layout: Layout | None, otherwise: str | None = No
         if any(name in source.names for name in candidate.recognised_by):
             return candidate.fitted_to(source)
     if otherwise:
-        return _built_in(otherwise)
+        return _built_in(otherwise).fitted_to(source)
     raise InputError(
         f"The branches of {source.path} match no built-in layout. Describe them with --layout "
         "FILE; 'jetsieve inspect' prints one to start from."

@@ -1,4 +1,4 @@
-"""The five ways in which files tie tracks to jets, brought to one form."""
+"""The five ways in which files tie tracks or constituents to jets, brought to one form."""
 
 import numpy as np
 
@@ -9,21 +9,23 @@ from jetsieve.kernels.cone import group_by_owner
 from jetsieve.kernels.jagged import offsets_from, parents
 
 
-def link_tracks(link: Link, jets: Collection, tracks: Collection) -> tuple[Array, Array | None]:
+def link_tracks(
+    link: Link, jets: Collection, tracks: Collection, word: str = "tracks"
+) -> tuple[Array, Array | None]:
     """Return each jet's offsets into an index of tracks, for every link but the cone.
 
     The index is None where the tracks are stored in that order already.
     """
     chunk = jets.chunk
-    if len(tracks.levels) != (2 if link.by == "nested" else 1):
+    if len(tracks.levels) != (len(jets.levels) + 1 if link.by == "nested" else 1):
         raise chunk.error(
-            f"the tracks' branches have {len(tracks.levels)} levels of lists, which does not suit "
+            f"the {word}' branches have {len(tracks.levels)} levels of lists, which does not suit "
             f"a link by {link.by}",
             cure="A list for each jet is 'nested'; the other links take one list for each event.",
         )
     if link.by == "nested":
-        jets.fit("the tracks", tracks.levels[:1], np.empty(0))
-        return tracks.levels[1], None
+        jets.fit(f"the {word}", tracks.levels[:-1], np.empty(0))
+        return tracks.levels[-1], None
     if link.count:
         counts = _integers(jets, link.count)
         offsets = offsets_from(counts)
@@ -31,7 +33,7 @@ def link_tracks(link: Link, jets: Collection, tracks: Collection) -> tuple[Array
         wrong[parents(jets.offsets)[counts < 0]] = True
         if wrong.any():
             raise chunk.error(
-                f"{link.count} does not add up to the number of tracks", int(wrong.argmax())
+                f"{link.count} does not add up to the number of {word}", int(wrong.argmax())
             )
         return offsets, None
     if link.track is None:

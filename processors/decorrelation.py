@@ -265,7 +265,7 @@ class DecorrelationProcessor(Processor):
         counts |= {f"jets_left_out_{reason}": count for reason, count in left_out.items()}
 
         rows = np.flatnonzero(keep)
-        table = {name: column.take(rows) for name, column in table.items()} | {"row": rows}
+        table = {name: column[rows] for name, column in table.items()} | {"row": rows}
         role, label = self.role(dataset, layout), table.get(settings.label_column)
         if role or label is None:
             return jets, table | {
@@ -308,6 +308,10 @@ class DecorrelationProcessor(Processor):
                 "mass": table[settings.mass],
                 "label": np.array([0, -1, 1], np.int8).take(kind),
                 "weight": nominal,
-                **{name: table[name] for name in self.keep if name not in _OWN_COLUMNS},
+                **{name: _for_arrow(table[name]) for name in self.keep if name not in _OWN_COLUMNS},
                 **scores,
             }
+
+
+def _for_arrow(column: Array) -> Array:
+    return ak.to_arrow(column, extensionarray=False) if isinstance(column, ak.Array) else column

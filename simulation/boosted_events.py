@@ -9,7 +9,7 @@ import numpy as np
 
 from jetsieve.kernels.compile import Array
 from jetsieve.kernels.cone import wrap_phi
-from jetsieve.kernels.jagged import offsets_from, parents, split, values
+from jetsieve.kernels.jagged import offsets_from, parents, split, take_lists, values
 from jetsieve.kernels.substructure import MULTIPLICITY, substructure
 from jetsieve.simulation.calorimeter import cluster
 from jetsieve.simulation.detector import Detector
@@ -129,8 +129,13 @@ def _reconstruct(
     )
     kept = kept[np.lexsort((-columns["pt"][kept], event[kept]))]
     jet_offsets = offsets_from(np.bincount(event[kept], minlength=len(crossings)))
+    kept_offsets, index = take_lists(offsets, kept)
+    px, py, pz = (values(constituents[k])[index] for k in ("px", "py", "pz"))
+    pt = np.hypot(px, py)
+    parts = {"pt": pt, "eta": np.arcsinh(pz / pt), "phi": np.arctan2(py, px)}
     return ak.Array(
         {
+            "Constituent": collection(parts, kept_offsets[jet_offsets]),
             "PV_npvs": np.diff(crossings.vertex_offsets).astype(np.int32),
             "FatJet": collection({name: x[kept] for name, x in columns.items()}, jet_offsets),
         }

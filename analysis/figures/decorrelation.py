@@ -22,6 +22,8 @@ from jetsieve.execution.result import Result
 from jetsieve.kernels.compile import Array
 from jetsieve.kernels.divergence import jsd_limit
 
+_MARKERS = {"flat": "*", "flat_count": "^", "flat_shapes": "v"}
+
 
 @styled
 def roc(
@@ -89,13 +91,11 @@ def rejection_vs_jsd(
     ax = axes_or_new(ax)
     ax.set(xlabel="Background rejection", ylabel="1 / JSD", xscale="log", yscale="log")
     for name, ((x, y, y_error, x_error), look) in found.items():
-        further, plain = is_scan(name, about[name]), look["linestyle"] != "-"
+        further, plain = is_scan(name, about[name]), look["linestyle"] == "--"
         marks: dict[str, Any] = {
-            "marker": "*" if name == "flat" else "s" if plain else "o",
+            "marker": _MARKERS.get(name, "s" if plain else "o"),
             "markersize": 15 if name == "flat" else 4 if further else 8,
-        }
-        marks |= {
-            "markerfacecolor": "white" if plain else look["color"],
+            "markerfacecolor": look["color"] if look["linestyle"] == "-" else "white",
             "color": look["color"],
             "linestyle": "none",
         }

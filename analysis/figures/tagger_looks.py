@@ -20,11 +20,12 @@ from jetsieve.execution.result import Result
 Names = Sequence[str] | None
 _FAMILIES = {
     "tau21": 0, "ddt": 0, "d2": 1, "knn": 1, "css": 6, "nn": 4, "ann": 4, "adaboost": 5,
-    "uboost": 5, "flat": 2, "flat_shapes": 3,
+    "uboost": 5, "flat": 2, "flat_count": 2, "flat_shapes": 2,
     "planing": 7, "disco": 9, "mode": 8,
 }  # fmt: skip
 """A decorrelated tagger has the colour of its plain counterpart, in every figure."""
 _PLAIN = ("variable", "nn", "adaboost")
+_LINES = {"flat_count": "-.", "flat_shapes": ":"}
 AT_HALF = "At 50% signal efficiency"
 
 
@@ -44,7 +45,7 @@ def looks_of(result: Result, names: Names, scans: bool = False) -> dict[str, Loo
                 else f"{name}: {tagger['title']}"
             ),
             "color": next(spare) if family is None else COLOURS[family],
-            "linestyle": "--" if tagger["method"] in _PLAIN else "-",
+            "linestyle": "--" if tagger["method"] in _PLAIN else _LINES.get(name, "-"),
         }
     if unknown := set(names or ()) - looks.keys():
         raise InputError(f"The result has no tagger {min(unknown)}. It has: {', '.join(looks)}.")

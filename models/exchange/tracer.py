@@ -70,6 +70,7 @@ class Graph:
     log = functools.partialmethod(op, "Log")
     exp = functools.partialmethod(op, "Exp")
     sqrt = functools.partialmethod(op, "Sqrt")
+    rint = functools.partialmethod(op, "Round")
     clip = functools.partialmethod(op, "Clip")
     where = functools.partialmethod(op, "Where")
     maximum = functools.partialmethod(op, "Max")

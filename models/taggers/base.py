@@ -14,6 +14,7 @@ from jetsieve.errors import InputError
 from jetsieve.kernels.compile import Array
 from jetsieve.kernels.device import Device
 from jetsieve.models import storage
+from jetsieve.models.taggers.constituents import CONSTITUENTS
 from jetsieve.models.taggers.table import Columns, columns_of, names_in, usable_rows
 from jetsieve.models.taggers.weights import effective_size, evaluation_weights, weighted_quantile
 from jetsieve.settings import Settings
@@ -89,6 +90,7 @@ class Tagger(abc.ABC, Generic[S]):
     settings_class: ClassVar[type[TaggerSettings]]
     fewest: ClassVar[tuple[int, int]] = (0, 1)
     """The signal and background jets that a fit needs."""
+    reads_constituents: ClassVar[bool] = False
     settings: S
 
     def __init__(self, **settings: Any) -> None:
@@ -126,6 +128,10 @@ class Tagger(abc.ABC, Generic[S]):
 
     def fit(self, table: Any) -> Self:
         """Fit to every jet of the table whose columns are measured, and return the tagger."""
+        if CONSTITUENTS in self.inputs and not self.reads_constituents:
+            raise InputError(
+                f"{self.title} cannot read {CONSTITUENTS}: only networks can. Give it other inputs."
+            )
         self.arrays, self.training = {}, {}
         try:
             sample = self._sample(table)

@@ -30,6 +30,8 @@ _KINDS: tuple[type[Tagger[Any]], ...] = (
 )
 METHODS = {kind.method: kind for kind in _KINDS}
 SHIPPED_TAGGERS = storage.SHIPPED / "taggers"
+_FLAT = ("flat", "flat_count", "flat_shapes")
+"""In falling strength. Each does without an input of the one before."""
 
 
 def load(path: str | Path) -> Tagger[Any]:
@@ -74,6 +76,6 @@ def _rebuild(about: Mapping[str, Any], arrays: dict[str, Array]) -> Tagger[Any]:
 def fed_by(shipped: Mapping[str, Tagger[Any]], columns: Set[str]) -> dict[str, Tagger[Any]]:
     """The shipped taggers that need only these columns. `flat` is the strongest of its kind."""
     fed = {name: tagger for name, tagger in shipped.items() if set(tagger.inputs) <= columns}
-    if "flat" not in fed and "flat_shapes" in fed:
-        fed["flat"] = fed.pop("flat_shapes")
+    if strongest := next((name for name in _FLAT if name in fed), None):
+        fed["flat"] = fed.pop(strongest)
     return fed

@@ -12,9 +12,12 @@ from jetsieve.kernels.substructure import MULTIPLICITY, VARIABLES
 from jetsieve.models.taggers.analytical import Variable
 from jetsieve.models.taggers.base import Sample, Side, Tagger, TaggerSettings
 from jetsieve.models.taggers.conditional_cdf import CdfTable, fit_cdf
+from jetsieve.models.taggers.constituents import CONSTITUENTS
 from jetsieve.models.taggers.neural import Neural, Planing
 from jetsieve.models.taggers.table import Columns, names_in
 
+FURTHER_INPUTS = (MULTIPLICITY, CONSTITUENTS)
+"""What the strongest classifier reads besides the ten, where there is any."""
 _LOGARITHMS = ("c2", "d2", "angularity", "aplanarity", "kt_dr", "sqrt_d12", MULTIPLICITY)
 
 
@@ -24,12 +27,13 @@ class Flat(Tagger[TaggerSettings]):
     A cut at 0.95 therefore keeps 5% of the background everywhere. `base` is a tagger, which is
     fitted here unless it has been, or the name of a column with its signal `side`. Then background
     alone is needed. By default it is our strongest classifier, which sees the ten inputs, mass and
-    pT, and `n_constituents` if the table has it.
+    pT, and `n_constituents` and `constituents` if the table has them.
     """
 
     method = "flat"
     settings_class = TaggerSettings
     fewest = (0, 200)
+    reads_constituents = True
 
     def __init__(
         self, base: Tagger[Any] | str | None = None, side: Side | None = None, **settings: Any
@@ -47,7 +51,9 @@ class Flat(Tagger[TaggerSettings]):
     def title(self) -> str:
         if not isinstance(self.base, Planing):
             return f"{self.base.title}, flat"
-        return "Flat" if MULTIPLICITY in self.inputs else "Flat (shapes only)"
+        if CONSTITUENTS in self.inputs:
+            return "Flat"
+        return "Flat (shapes, count)" if MULTIPLICITY in self.inputs else "Flat (shapes)"
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -100,7 +106,7 @@ class Flat(Tagger[TaggerSettings]):
 
 
 def strongest_inputs(columns: Container[str]) -> tuple[str, ...]:
-    return (*VARIABLES, MULTIPLICITY) if MULTIPLICITY in columns else VARIABLES
+    return (*VARIABLES, *(name for name in FURTHER_INPUTS if name in columns))
 
 
 def strongest_classifier(inputs: tuple[str, ...], **settings: Any) -> Planing:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,8 @@ from torch import Tensor, nn
 from jetsieve.errors import InputError
 from jetsieve.kernels.compile import Array
 from jetsieve.kernels.dense import Layer
-from jetsieve.models import affine
 from jetsieve.models.taggers.base import Sample
+from jetsieve.models.taggers.classifier import Classifier
 from jetsieve.models.taggers.neural import ANNSettings, DisCoSettings, MoDeSettings, Neural
 from jetsieve.models.taggers.penalties import (
     Adversary,
@@ -22,7 +21,7 @@ from jetsieve.models.taggers.penalties import (
     moment_departure,
 )
 from jetsieve.models.taggers.weights import effective_size, training_weights
-from jetsieve.models.torch_layers import threads_for, to_layers, torch_device
+from jetsieve.models.torch_layers import threads_for, torch_device
 
 _CLASSIFIER_RATE = 0.05
 """The classifier learns this much slower than alone, so that the adversary can keep up."""
@@ -61,22 +60,18 @@ class _Trainer:
                 np.zeros(len(used)) if x is None else ((x - low) / (high - low)).clip(0, 1)
             )
 
-        self.x, self.label = tensor(tagger.features(sample.columns).T), tensor(sample.signal)
+        self.label = tensor(sample.signal)
         self.weight = tensor(weight / weight[used].mean())
         self.mass = scaled(mass, *settings.mass_range)
         self.log_pt = scaled(None if pt is None else np.log(pt), *np.log(settings.pt_range))
         self.background_weight = tensor(sample.weight * ~sample.signal)
-        self.batch_size = settings.batch_size or int(np.clip(len(self.x) // 50, 128, 8192))
-        self.epochs = settings.epochs or int(np.clip(len(self.x) // 10_000, 20, 200))
+        columns = {name: sample.columns[name][used] for name in tagger.inputs}
+        self.classifier, self.size = Classifier(tagger, columns, self.device), len(self.label)
+        # A jet's constituents are some fifty rows, which fill the cache and the time.
+        most, usual = (512, (16, 16)) if self.classifier.sums else (8192, (20, 200))
+        self.batch_size = settings.batch_size or int(np.clip(self.size // 50, 128, most))
+        self.epochs = settings.epochs or int(np.clip(self.size // 10_000, *usual))
         self.losses: dict[str, list[float]] = {}
-        widths = [self.x.shape[1], *settings.layers]
-        # Batch norm's ε would hide an input that is small throughout, as angularity is.
-        self.scale = 1 / self.x.std(dim=0).clamp(min=1e-12)
-        self.x = self.x * self.scale
-        blocks = [[nn.BatchNorm1d(a), nn.Linear(a, b), nn.ReLU()] for a, b in pairwise(widths)]
-        self.classifier = nn.Sequential(
-            *(m for block in blocks for m in block), nn.Linear(widths[-1], 1)
-        ).to(self.device)
 
     def cross_entropy(self, logit: Tensor, rows: Tensor) -> Tensor:
         return nn.functional.binary_cross_entropy_with_logits(
@@ -84,18 +79,18 @@ class _Trainer:
         )
 
     def classify(self, rows: Tensor) -> dict[str, Tensor]:
-        return {"classifier": self.cross_entropy(self.classifier(self.x[rows])[:, 0], rows)}
+        return {"classifier": self.cross_entropy(self.classifier(rows), rows)}
 
     def stage(self, epochs: int, losses: Losses, rates: Sequence[tuple[nn.Module, float]]) -> None:
         """Minimise the sum of the losses, with an optimiser for each module."""
         optimisers = [
             torch.optim.Adam(module.parameters(), rate, fused=True) for module, rate in rates
         ]
-        steps = max(len(self.x) // self.batch_size, 1)
+        steps = max(self.size // self.batch_size, 1)
         for epoch in range(epochs):
             sums: dict[str, Tensor] = {}
             for step, rows in enumerate(
-                torch.randperm(len(self.x), device=self.device).tensor_split(steps)
+                torch.randperm(self.size, device=self.device).tensor_split(steps)
             ):
                 terms = losses(rows)
                 torch.stack(list(terms.values())).sum().backward()  # type: ignore[no-untyped-call]
@@ -117,7 +112,7 @@ class _Trainer:
 
         def losses(rows: Tensor, both: bool) -> dict[str, Tensor]:
             with torch.set_grad_enabled(both):
-                logit = self.classifier(self.x[rows])[:, 0]
+                logit = self.classifier(rows)
             background = (self.label[rows] == 0).nonzero()[:, 0]
             own = rows[background]
             score = ReverseGradient.apply(logit[background].sigmoid(), settings.strength)  # type: ignore[no-untyped-call]
@@ -147,9 +142,7 @@ class _Trainer:
             last = min(int(torch.randint(fewest, len(cdf) * 5 // 4, ())), len(cdf) - 1)
             shares = torch.rand(jets, dtype=torch.float64, device=self.device)
             drawn = background[torch.searchsorted(cdf, shares * cdf[last])]
-            logit, own = self.classifier(self.x[torch.cat([rows, drawn])])[:, 0].split(
-                [len(rows), jets]
-            )
+            logit, own = self.classifier(torch.cat([rows, drawn])).split([len(rows), jets])
             if isinstance(settings, MoDeSettings):
                 penalty = moment_departure(own, self.mass[drawn], settings.order)
             else:
@@ -161,24 +154,11 @@ class _Trainer:
 
         return losses
 
-    def layers(self) -> list[Layer]:
-        """With each batch norm folded in, so that no score depends on a batch."""
-        norms = [m for m in self.classifier if isinstance(m, nn.BatchNorm1d)]
-        layers = to_layers(nn.Sequential(*(m for m in self.classifier if m not in norms)))
-        for k, norm in enumerate(norms):
-            state = {
-                name: x.numpy(force=True).astype(float) for name, x in norm.state_dict().items()
-            }
-            scale = state["weight"] / np.sqrt(state["running_var"] + norm.eps)
-            layers[k] = affine.before(
-                layers[k], scale, state["bias"] - state["running_mean"] * scale
-            )
-        scale = self.scale.numpy(force=True)
-        return [affine.before(layers[0], scale, 0 * scale), *layers[1:]]
 
-
-def train_classifier(tagger: Neural[Any], sample: Sample) -> tuple[list[Layer], dict[str, Any]]:
-    """Return the classifier's layers, which give a logit, and a record of the training."""
+def train_classifier(
+    tagger: Neural[Any], sample: Sample
+) -> tuple[dict[str, list[Layer]], dict[str, Any]]:
+    """Return the stacks of layers, which give a logit, and a record of the training."""
     settings = tagger.settings
     on_card = torch_device(settings.device).type == "cuda"
     # The user's own random numbers are left as they were.
@@ -199,4 +179,4 @@ def train_classifier(tagger: Neural[Any], sample: Sample) -> tuple[list[Layer], 
         "effective_training_jets": trainer.effective,
         "batch_size": trainer.batch_size,
     }
-    return trainer.layers(), record
+    return trainer.classifier.stacks(), record

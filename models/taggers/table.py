@@ -9,6 +9,7 @@ from jetsieve.errors import InputError
 from jetsieve.kernels import device
 from jetsieve.kernels.compile import Array
 from jetsieve.kernels.substructure import MULTIPLICITY, VARIABLES
+from jetsieve.models.taggers.constituents import CONSTITUENTS, are_measured, as_constituents
 
 Columns = Mapping[str, Array]
 _NEVER_MINUS_ONE = {
@@ -40,7 +41,10 @@ def names_in(table: Any) -> list[str]:
 
 
 def columns_of(table: Any, names: Iterable[str]) -> dict[str, Array]:
-    """Return the named columns as flat floats, with NaN where a value is missing."""
+    """Return the named columns as flat floats, with NaN where a value is missing.
+
+    The constituents stay lists.
+    """
     present, columns = names_in(table), {}
     for name in dict.fromkeys(names):
         if name not in present:
@@ -49,6 +53,9 @@ def columns_of(table: Any, names: Iterable[str]) -> dict[str, Array]:
                 "Add it, or name another in the tagger's settings."
             )
         column = table[name]
+        if name == CONSTITUENTS:
+            columns[name] = as_constituents(column)
+            continue
         try:
             column = column.to_numpy() if hasattr(column, "layout") else device.to_host(column)
             column = np.ma.asarray(column if isinstance(column, np.ndarray) else np.asarray(column))
@@ -69,6 +76,8 @@ def columns_of(table: Any, names: Iterable[str]) -> dict[str, Array]:
 
 def is_measured(name: str, column: Array) -> Array:
     """False for NaN, infinity and the values by which frameworks mark a failure."""
+    if name == CONSTITUENTS:
+        return are_measured(column)
     if name in _NEVER_MINUS_ONE:
         return (column > -999) & (column < np.inf) & (column != -1)
     return np.isfinite(column) & (column != -999)

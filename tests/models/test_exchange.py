@@ -141,7 +141,7 @@ def test_onnx_runtime_gives_our_dipz(tmp_path, events, name):
     np.testing.assert_allclose(np.array(found)[:, 1, 0], expected.sigma[0], rtol=2e-3)
 
 
-@pytest.mark.parametrize("name", ["nn", "flat"])
+@pytest.mark.parametrize("name", ["nn", "flat_count"])
 def test_onnx_runtime_gives_our_taggers(tmp_path, table, name):
     js.export_model(name, "onnx", tmp_path / "m.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
@@ -150,7 +150,7 @@ def test_onnx_runtime_gives_our_taggers(tmp_path, table, name):
     np.testing.assert_allclose(score, js.taggers.load(name).predict(table, "cpu"), atol=5e-5)
 
 
-@pytest.mark.parametrize("name", ["ddt", "knn", "css", "flat", "flat d2"])
+@pytest.mark.parametrize("name", ["ddt", "knn", "css", "flat_count", "flat d2"])
 def test_correctionlib_gives_our_maps(tmp_path, table, name):
     tagger = js.taggers.Flat("d2").fit(table) if " " in name else js.taggers.load(name)
     js.export_model(tagger, "correctionlib", tmp_path / "m.json.gz")
@@ -160,7 +160,7 @@ def test_correctionlib_gives_our_maps(tmp_path, table, name):
         jets.loc[:3, ["mass", "pt", "d2"]] = np.float32(
             [[300, 2000, 5], [20, 100, 0], [900, 4000, 80], [50, 200, 6]]
         )
-    if name == "flat":
+    if name == "flat_count":
         jets["base_score"] = tagger.base_score({k: x.to_numpy() for k, x in jets.items()})
     found = correction.evaluate(*(jets[x.name].to_numpy(float) for x in correction.inputs))
     error = np.abs(found - tagger.predict(jets, "cpu"))

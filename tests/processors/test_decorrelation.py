@@ -136,7 +136,9 @@ def test_the_columns_hold_each_taggers_own_prediction(study, table):
     for name in ("ddt", "uboost", "flat"):
         assert (
             columns[name].tolist()
-            == js.taggers.load(name).predict(table.sort_values(["pt", "mass"]), "cpu").tolist()
+            == js.taggers.load(name.replace("flat", "flat_count"))
+            .predict(table.sort_values(["pt", "mass"]), "cpu")
+            .tolist()
         )
 
 
@@ -163,7 +165,7 @@ def test_flat_is_the_strongest_that_the_jets_can_feed(study, table, tmp_path):
     table.drop(columns="n_constituents").to_parquet(tmp_path / "ten.parquet")
     without = js.summarise(run(js.DecorrelationProcessor(), tmp_path / "ten.parquet"))["taggers"]
     assert "flat_shapes" not in without
-    assert without["flat"]["title"] == with_count["flat_shapes"]["title"] == "Flat (shapes only)"
+    assert without["flat"]["title"] == with_count["flat_shapes"]["title"] == "Flat (shapes)"
     assert without["flat"]["rejection"] == pytest.approx(with_count["flat_shapes"]["rejection"])
 
     quick = {"methods": ["flat"], "epochs": 1, "progress": False}

@@ -1,0 +1,98 @@
+"""A jet's constituents as the inputs of a Deep Sets network.
+
+Angles are measured from the jet's two prongs, in units of their distance, so that a W looks alike
+at every boost. The formulas run on NumPy and on the ONNX tracer.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import awkward as ak
+import numpy as np
+
+from jetsieve.errors import InputError
+from jetsieve.kernels.compile import Array
+from jetsieve.kernels.jagged import Lists, join, parents, record
+
+CONSTITUENTS = "constituents"
+"""The one column of a jet table that holds a list for each jet."""
+FIELDS = ("pt", "eta", "phi")
+_CORE = 0.02
+"""Distances below this share of the prongs' distance look alike."""
+
+
+def as_constituents(column: Any) -> ak.Array:
+    """Bring lists of records or four-vectors to plain records of `FIELDS` in float32."""
+    try:
+        array = ak.Array(column)
+        array = ak.zip({name: getattr(array, name) for name in FIELDS})
+    except (AttributeError, TypeError, ValueError):
+        raise InputError(
+            f"The column '{CONSTITUENTS}' must hold a list for each jet, of records with pt, eta "
+            "and phi."
+        ) from None
+    lists = Lists.of(array, FIELDS, CONSTITUENTS)
+    fields = {name: x.astype("f4", copy=False) for name, x in lists.columns.items()}
+    return join(lists.offsets, record(fields, int(lists.offsets[-1])))
+
+
+def _real(column: ak.Array) -> Lists:
+    """Padding has no positive pT. NaN stays, so that its jet counts as not measured."""
+    lists = Lists.of(column, FIELDS, CONSTITUENTS)
+    return lists.select(~(lists["pt"] <= 0))
+
+
+def are_measured(column: ak.Array) -> Array:
+    """Whether each jet has constituents, all of them finite."""
+    lists = _real(column)
+    measured = np.diff(lists.offsets) > 0
+    broken = np.flatnonzero(~np.isfinite(lists["pt"] + lists["eta"] + lists["phi"]))
+    measured[np.searchsorted(lists.offsets, broken, side="right") - 1] = False
+    return measured
+
+
+def formulas(
+    pt: Array, eta: Array, phi: Array, at_highest: Callable[..., list[Array]], xp: Any
+) -> list[Array]:
+    """Each constituent's inputs, from its pT in GeV and its direction.
+
+    `at_highest(key, *columns)` gives their values where `key` is highest in the constituent's jet.
+    """
+
+    def distance(other_eta: Array, other_phi: Array) -> Array:
+        deta, dphi = eta - other_eta, phi - other_phi
+        dphi = dphi - xp.rint(dphi / math.tau) * math.tau
+        return xp.sqrt(deta * deta + dphi * dphi)
+
+    # The hardest constituent marks one prong, and the one with the most pT across it the other.
+    first = distance(*at_highest(pt, eta, phi))
+    *direction, apart = at_highest(pt * first, eta, phi, first)
+    apart = xp.maximum(apart, 1e-4)
+    first, second = first / apart, distance(*direction) / apart
+    along = (first * first - second * second) * 0.5
+    return [
+        xp.log(pt),
+        xp.sqrt(pt) * 0.1,
+        xp.log(first + _CORE),
+        xp.log(second + _CORE),
+        along / (abs(along) + 1),
+        xp.log(apart),
+    ]
+
+
+def features(column: ak.Array, jet_pt: Array) -> tuple[Array, Array]:
+    """Return float32 (inputs, constituents) and each jet's offsets, for measured jets.
+
+    The constituents are scaled to add up to the jet's pT, so their own unit does not matter.
+    """
+    lists = _real(column)
+    owner, starts = parents(lists.offsets), lists.offsets[:-1]
+    scale = (jet_pt / np.bincount(owner, lists["pt"], len(lists))).astype("f4")
+
+    def at_highest(key: Array, *columns: Array) -> list[Array]:
+        place = ak.argmax(join(lists.offsets, key), axis=1, mask_identity=False).to_numpy()
+        return [x.take(starts + place).take(owner) for x in columns]
+
+    x = formulas(lists["pt"] * scale.take(owner), lists["eta"], lists["phi"], at_highest, np)
+    return np.stack(x), lists.offsets
