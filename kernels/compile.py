@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -27,9 +28,13 @@ def versioned(function: F) -> F:
     return function
 
 
-def cpu_kernel(function: F) -> F:
+def cpu_kernel(function: F, **options: Any) -> F:
     """Compile for the CPU. Kernels release the GIL, so plain threads run them in parallel."""
-    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(versioned(function)))
+    kernel = numba.njit(nogil=True, error_model="numpy", **options)(versioned(function))
+    # In a container, neither the install nor the home folder may have room for a cache.
+    with suppress(RuntimeError):
+        kernel.enable_caching()
+    return cast(F, kernel)
 
 
 def formula(function: F) -> F:

@@ -8,7 +8,7 @@ import numba
 import numpy as np
 
 from jetsieve.kernels import device
-from jetsieve.kernels.compile import Array, versioned
+from jetsieve.kernels.compile import Array, cpu_kernel, versioned
 from jetsieve.kernels.threads import in_parallel
 
 
@@ -51,8 +51,7 @@ class ForEach:
             for item in range(start, stop):
                 function(item, reals, integers, *arguments)
 
-        options = {"cache": True, "nogil": True, "error_model": "numpy", "_nrt": False}
-        return numba.njit(**options)(self._named(loop))
+        return cpu_kernel(self._named(loop), _nrt=False)
 
     @functools.cached_property
     def cuda_loop(self) -> Any:
@@ -60,8 +59,9 @@ class ForEach:
 
         from jetsieve.kernels.launch_cuda import grid_loop
 
-        return cuda.jit(self._named(grid_loop(self._function)), cache=True)
+        return cuda.jit(versioned(self._named(grid_loop(self._function))), cache=True)
 
     def _named(self, loop: Callable[..., None]) -> Callable[..., None]:
+        # Each formula's loop needs a cache file of its own.
         loop.__qualname__ = f"{self._function.__name__}_{loop.__name__}"
-        return versioned(loop)
+        return loop

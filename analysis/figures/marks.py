@@ -76,5 +76,5 @@ def roc_curves(ax: Axes, curves: list[tuple[Roc, Look]], reference: int, columns
         lambda x, _: f"{x:g}" if high / low < 30 and f"{x:.0e}"[0] in "25" else ""
     )
     panel.tick_params(axis="y", which="both", labelsize=11)
-    headroom(ax, 0.2)
+    headroom(ax, 0.06 + 0.06 * -(-len(curves) // columns))
     ax.legend(ncols=columns, loc="upper right")

@@ -200,7 +200,7 @@ def efficiency(
     ax.set(
         xlabel="Pile-up collisions" if against == "pileup" else nth,
         ylabel="Efficiency",
-        ylim=(0, 1.32),
+        ylim=(-0.04, 1.32),
     )
     ax.set_yticks(np.linspace(0, 1, 6))
     ax.legend(ncols=2, loc="upper center", columnspacing=0.8, handletextpad=0.3)
