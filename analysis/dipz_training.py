@@ -1,6 +1,7 @@
 """Train DIPz on event files."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -15,9 +16,11 @@ from jetsieve.inputs.layout import Layout, layout_for, load_layout
 from jetsieve.inputs.selection import JetSelection
 from jetsieve.inputs.sources.opening import open_source
 from jetsieve.kernels.jagged import Lists, split
+from jetsieve.kernels.tracks import baselines
 from jetsieve.models.dipz.features import Columns
 from jetsieve.models.dipz.model import Dipz, load_model
 from jetsieve.models.dipz.settings import Training
+from jetsieve.processors.unit_check import check_truth, count_near_truth
 
 _CHUNK_EVENTS = 20_000
 _VALIDATION_SHARE = 0.1
@@ -127,9 +130,14 @@ def _stream(
     parts: list[_Part], selection: JetSelection, fields: tuple[str, ...]
 ) -> Iterator[tuple[Columns, Lists]]:
     for part in parts:
+        counts: Counter[str] = Counter()
         with closing(open_source(*part.file)) as source:
             for start in range(part.start, part.stop, _CHUNK_EVENTS):
                 chunk = Chunk(source, start, min(start + _CHUNK_EVENTS, part.stop))
                 jets, _ = read_jets(chunk, part.layout, selection, fields)
                 flat = Lists.of(jets, ("pt", "eta", "true_z"), "jets")
-                yield flat.columns, Lists.of(split(jets.tracks)[1], fields, "tracks")
+                tracks = Lists.of(split(jets.tracks)[1], fields, "tracks")
+                simple, hardest = baselines(tracks.offsets, tracks["z"], tracks["pt"], tracks["pt"])
+                counts.update(count_near_truth(flat["true_z"], simple[0], hardest >= 0))
+                check_truth(part.file.path, counts)
+                yield flat.columns, tracks

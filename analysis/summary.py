@@ -11,7 +11,13 @@ from jetsieve.analysis.tables import Table, number
 from jetsieve.execution.result import Result
 
 _STUDIES: dict[str, ModuleType] = {"pileup": pileup, "decorrelation": decorrelation}
-_INTERNAL_COUNTS = ("jets_above_1_gev", "events_with_jets", "jets_in_other_units")
+_INTERNAL_COUNTS = (
+    "jets_above_1_gev",
+    "events_with_jets",
+    "jets_in_other_units",
+    "jets_to_check",
+    "jets_near_truth",
+)
 
 
 def summarise(result: Result) -> dict[str, Any]:

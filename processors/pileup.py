@@ -31,7 +31,7 @@ from jetsieve.processors.discriminants import Group, VertexPrior, group_name, pa
 from jetsieve.processors.pileup_fills import fill_errors, fill_scores
 from jetsieve.processors.tally import Entries, Tally
 from jetsieve.processors.trigger import parse_trigger
-from jetsieve.processors.unit_check import check_units
+from jetsieve.processors.unit_check import check_truth, check_units, count_near_truth
 from jetsieve.processors.user_code import Function
 
 STORED = "stored"
@@ -131,6 +131,7 @@ class PileupProcessor(Processor):
     def check(self, dataset: str, tally: Tally) -> None:
         if self.model:
             check_units(dataset, tally, self.model.training.get("typical", {}))
+            check_truth(dataset, tally.counts)
 
     def _track_fields(self, layout: Layout) -> list[str] | None:
         if self.model is None:
@@ -227,6 +228,8 @@ class PileupProcessor(Processor):
                 tracks["z_error"] if "z_error" in tracks.columns else xp.ones_like(tracks["z"])
             )
             simple, hardest = baselines(tracks.offsets, tracks["z"], z_error, tracks["pt"])
+            if "true_z" in jets.columns:
+                entries.counts |= count_near_truth(jets["true_z"], simple[0], hardest >= 0)
             places["tracks"] = xp.diff(tracks.offsets).astype("f4")
             for name, column in scale_columns(jets["pt"], tracks, hardest).items():
                 entries.fill(

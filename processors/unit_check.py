@@ -1,10 +1,12 @@
-"""Stop a run whose inputs are far from what its model was trained on."""
+"""Stop a run whose inputs are far from what its model was trained on, or from their truth."""
 
+from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
 
 from jetsieve.errors import InputError
+from jetsieve.kernels.compile import Array
 from jetsieve.models.dipz.typical import SCALES
 from jetsieve.processors.pileup_book import SCALE_EDGES
 from jetsieve.processors.tally import Tally
@@ -30,6 +32,25 @@ _LIMITS = {
 _ENOUGH_EVENTS = 40
 """All jets of an event may share one z. By chance, the median |z| of this many is under a quarter
 of its true value less than once in a million. Fewer events get wider limits."""
+_NEAR = 2.0
+"""mm. Even at a pile-up of 200, two thirds of the jets have their hardest track this near to the
+true z. With cm taken for mm or the reverse, about one in twenty does."""
+
+
+def count_near_truth(true_z: Array, hardest_z: Array, has_tracks: Array) -> dict[str, int]:
+    distance = abs(hardest_z - true_z)[has_tracks]
+    limits = {"jets_to_check": np.inf, "jets_near_truth": _NEAR}
+    return {name: int((distance < limit).sum()) for name, limit in limits.items()}
+
+
+def check_truth(dataset: str, counts: Counter[str]) -> None:
+    near, jets = counts["jets_near_truth"], counts["jets_to_check"]
+    if jets >= 200 and near < 0.12 * jets:
+        raise InputError(
+            f"In {dataset}, only {near / jets:.1%} of the jets have their hardest track within "
+            f"{_NEAR:g} mm of their true z. Are both in the layout's length_unit, and from one "
+            "origin? A branch in another unit takes a factor, as in '{branch: NAME, times: 0.1}'."
+        )
 
 
 def check_units(dataset: str, tally: Tally, typical: Mapping[str, float]) -> None:

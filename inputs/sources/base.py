@@ -53,7 +53,8 @@ def reading(path: str) -> Iterator[None]:
     except (JetsieveError, MemoryError):
         raise
     except Exception as error:
-        reason = " ".join(str(error).split())[:300]
+        # Further paragraphs are the library's advice to programmers.
+        reason = " ".join(str(error).partition("\n\n")[0].split())[:300]
         raise ReadError(
             f"Cannot read {path} ({type(error).__name__}: {reason}). It may be missing, "
             "truncated or damaged: check it, or copy it again."

@@ -178,6 +178,8 @@ def test_units_and_sentinels_are_applied(tmp_path, events):
         ({"t_pt": 1e-3}, "energy_unit"),
         ({"t_z0": 0.1, "t_z0Err": 0.1}, "length_unit"),
         ({"t_z0": 10, "t_z0Err": 10}, "length_unit"),
+        ({"j_trueZ": 10}, "of their true z"),
+        ({"j_trueZ": 0.1}, "of their true z"),
         ({}, "primary vertex"),
     ],
 )
@@ -188,6 +190,13 @@ def test_wrong_units_or_a_wrong_reference_stop_the_run(tmp_path, factors, messag
         arrays["t_z0"] = arrays["t_z0"] - arrays["j_trueZ"][:, -1]
     with pytest.raises(js.InputError, match=message):
         run_with(tmp_path, arrays, layout)
+
+
+def test_a_truth_in_another_unit_stops_a_training(tmp_path):
+    arrays = branches()
+    path = write_tree(tmp_path / "x.root", arrays | {"Jet_trueZ": arrays["Jet_trueZ"] / 10})
+    with pytest.raises(js.InputError, match="of their true z"):
+        js.train_dipz(path, epochs=1, progress=False)
 
 
 def test_stored_predictions_skip_the_network(tmp_path, events, result):

@@ -117,7 +117,7 @@ def resubmit(folder: Path, wait: bool) -> None:
     batch = Batch.load(folder)
     again = batch.resubmit()
     click.echo(
-        f"Resubmitted {len(again) - 1} jobs and the final step."
+        f"Resubmitted {len(again) - 1} of {len(batch.jobs)} jobs, and the final step."
         if again
         else "Nothing is left to do."
     )
