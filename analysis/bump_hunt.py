@@ -1,7 +1,6 @@
 """What a tagger does to a search for a peak in the jet mass."""
 
 import numpy as np
-from scipy.optimize import least_squares
 
 from jetsieve.kernels.compile import Array
 
@@ -14,6 +13,8 @@ _MOST_EMPTIED = 1 / 3
 
 def _fit(centres: Array, sums: Array, variance: Array, peak: Array) -> tuple[float, float]:
     """Fit background plus a multiple of `peak`; return that multiple and its error."""
+    from scipy.optimize import least_squares
+
     used = variance > 0
     if used.sum() < _DEGREE + 4:
         return np.nan, np.nan

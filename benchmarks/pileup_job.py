@@ -35,7 +35,7 @@ def read_only(path, branches, start=None, stop=None, tree="Events"):
 
 
 def profile(call):
-    """A call's seconds in all, in opening and reading files, and in the network."""
+    """A call's seconds in all, in reading branches, in making jets of them, and in the network."""
     profiler = cProfile.Profile()
     profiler.runcall(call)
     stats = pstats.Stats(profiler)
@@ -43,6 +43,7 @@ def profile(call):
     return (
         stats.total_tt,
         spent["root.py", "_read"] + spent["opening.py", "open_source"],
+        spent["events.py", "read_jets"],
         spent["model.py", "estimate"],
     )
 
@@ -81,10 +82,11 @@ def rows():
             "a plain coffea processor",
             peer,
         )
-        total, reading, network = profile(lambda: run(like_peer, large))
+        total, *parts = profile(lambda: run(like_peer, large))
         yield [
-            "Its time in reading, the network and the rest",
-            ", ".join(f"{x / total:.0%}" for x in (reading, network, total - reading - network)),
+            "Its time in reading branches, making jets and tracks of them, the network and "
+            "the rest",
+            ", ".join(f"{x / total:.0%}" for x in (*parts, total - sum(parts))),
         ]
         yield [
             "Its time for 10 times the events",
@@ -98,7 +100,7 @@ def rows():
         )
 
         wide = inputs.wide_file(folder / "wide.root", 100_000)
-        total, _, network = profile(lambda: run(like_peer, wide, chunk_size=5000))
+        network = profile(lambda: run(like_peer, wide, chunk_size=5000))[-1]
         ours = seconds(lambda: run(like_peer, wide, chunk_size=5000), 0) - network
         theirs = seconds(functools.partial(read_only, wide, branches_of(like_peer, wide)), 0)
         yield versus_time(

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import torch
 import uproot
+import vector
 from hep_ml.uboost import uBoostBDT
 from scipy.spatial.distance import jensenshannon
 from scipy.special import expit
@@ -19,9 +20,12 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeClassifier
 
 import jetsieve as js
-from benchmarks import inputs
-from benchmarks.harness import seconds, versus, versus_time
+from benchmarks import inputs, peers
+from benchmarks.harness import best_rate, seconds, versus, versus_time
+from jetsieve.kernels.deep_sets import DeepSets
 from jetsieve.kernels.substructure import VARIABLES
+from jetsieve.models.taggers.constituents import as_constituents
+from jetsieve.models.taggers.table import columns_of
 from jetsieve.models.torch_layers import to_module
 
 DALITZ = inputs.PUBLIC / "tables/dalitzdata.root"
@@ -96,6 +100,7 @@ def rows():
     if DALITZ.exists():
         yield _dalitz()
     yield _substructure()
+    yield _constituents()
 
 
 def _dalitz(fits=10):
@@ -160,15 +165,19 @@ def _study(table, booster):
     )
 
 
-def _substructure():
+def _random_constituents(jets):
     rng = np.random.default_rng(0)
-    counts = rng.poisson(45, 2000)
+    counts = rng.poisson(45, jets)
     p = np.exp(rng.normal(1.5, 1.3, counts.sum())) * (
         rng.normal(0, 0.2, (3, counts.sum())) + np.array([[1], [0], [1]])
     )
-    parts = ak.unflatten(
+    return ak.unflatten(
         ak.zip({"px": p[0], "py": p[1], "pz": p[2], "E": np.linalg.norm(p, axis=0)}), counts
     )
+
+
+def _substructure():
+    parts = _random_constituents(2000)
 
     def with_fastjet():
         sequence = fastjet.ClusterSequence(parts, fastjet.JetDefinition(fastjet.kt_algorithm, 10.0))
@@ -186,3 +195,25 @@ def _substructure():
         "FastJet, for τ21, D2 and the kt split",
         theirs,
     )
+
+
+def _constituents(size=50_000):
+    """The peer takes our inputs, pads them and runs the same network. It applies no flat map."""
+    flat, parts = js.taggers.load("flat"), as_constituents(vector.Array(_random_constituents(size)))
+    table, network = {**inputs.jet_table(size), "constituents": parts}, flat.base
+    columns = columns_of(table, flat.inputs)
+    jet_x = torch.tensor(network.features(columns).T)
+    module = peers.PaddedDipz(DeepSets(network.constituent_layers, [], network.layers))
+
+    @torch.inference_mode()
+    def with_torch(batch):
+        x, offsets = network.constituent_features(columns, slice(batch))
+        mask = np.arange(np.diff(offsets).max()) < np.diff(offsets)[:, None]
+        padded = np.zeros((*mask.shape, len(x)), "f4")
+        padded[mask] = x.T
+        return module(jet_x[:batch], torch.from_numpy(padded), torch.from_numpy(mask))[:, 0]
+
+    np.testing.assert_allclose(with_torch(99), network.logit(columns)[:99], atol=1e-3)
+    ours = size / seconds(lambda: flat.predict(table))
+    theirs = best_rate(lambda batch: functools.partial(with_torch, batch), (256, 1024, 4096))
+    return versus("`flat`, `predict`, 45 constituents", "jets", ours, "padded PyTorch", theirs)

@@ -45,23 +45,27 @@ def best_groups(
     pool = longest if m is None else min(m, longest)
     shapes = scratch_shapes(pool)
     if device.on_cuda(z):
-        _search_each(size, offsets, z, sigma, n, pool, *out, **shapes)
+        _search_each(size, offsets, z, sigma, _log(sigma), n, pool, *out, **shapes)
         return out
 
     def fill(start: int, stop: int) -> None:
         scratch = np.empty(shapes["reals"]), np.empty(shapes["integers"], np.int32)
         for first in range(start, stop, _BLOCK):
             last = min(first + _BLOCK, stop)
-            own = slice(offsets[first], offsets[last])
-            with np.errstate(all="ignore"):
-                # NumPy's logarithm is vectorised, and numba's is not.
-                log_sigma = np.log(sigma[own], dtype=np.float64)
-            tame = (abs(z[own]) < _RANGE) & (abs(log_sigma) < math.log(_RANGE))
-            arguments = offsets, z, sigma, n, pool, *out
-            _sort_out(first, last, log_sigma, tame, _most_jets(n), *scratch, arguments)
+            own, jets = offsets[first : last + 1] - offsets[first], slice(*offsets[[first, last]])
+            log_sigma = _log(sigma[jets])
+            tame = (abs(z[jets]) < _RANGE) & (abs(log_sigma) < math.log(_RANGE))
+            arguments = own, z[jets], sigma[jets], log_sigma, n, pool, *(x[first:last] for x in out)
+            _sort_out(tame, _most_jets(n), *scratch, arguments)
 
     in_parallel(fill, size, 2 * _BLOCK)
     return out
+
+
+def _log(sigma: Array) -> Array:
+    """NumPy's logarithm is vectorised, and numba's is not."""
+    with np.errstate(all="ignore"):
+        return device.module_of(sigma).log(sigma, dtype="f8")
 
 
 @functools.cache
@@ -73,9 +77,6 @@ def _most_jets(n: int) -> int:
 
 @cpu_kernel
 def _sort_out(
-    start: int,
-    stop: int,
-    log_sigma: Array,
     tame: Array,
     most: int,
     reals: Array,
@@ -83,17 +84,17 @@ def _sort_out(
     arguments: tuple[Array, ...],
 ) -> None:
     """Search the large events, and queue the small ones by their number of jets."""
-    offsets, z, sigma, n, pool, value, vertex, jets = arguments
-    base, all_tame = offsets[start], tame.all()
-    queues, lengths = np.empty((most + 1, stop - start), np.uint64), np.zeros(most + 1, np.uint64)
-    for event in span(start, stop):
+    offsets, z, sigma, log_sigma, n, pool, value, vertex, jets = arguments
+    size, all_tame = len(value), tame.all()
+    queues, lengths = np.empty((most + 1, size), np.uint64), np.zeros(most + 1, np.uint64)
+    for event in span(0, size):
         first, last = offsets[event], offsets[event + np.uint64(1)]
         m = min(last - first, pool)
-        if m <= most and (all_tame or tame[first - base : last - base].all()):
+        if m <= most and (all_tame or tame[first:last].all()):
             queues[m, lengths[m]] = event
             lengths[m] += 1
         else:
-            best_group(event, reals, integers, offsets, z, sigma, n, pool, value, vertex, jets)
+            best_group(event, reals, integers, *arguments)
 
     rows = aligned_zeros((2, most, 3 * _LANES), np.float64)
     tile, groups = rows[0], rows[1]
@@ -112,7 +113,7 @@ def _sort_out(
                     jet = np.uint64(origin + k)
                     tile[k, _Z + lane] = z[jet]
                     tile[k, _VARIANCE + lane] = np.float64(sigma[jet]) ** 2
-                    tile[k, _VALUE + lane] = -log_sigma[jet - np.uint64(base)]
+                    tile[k, _VALUE + lane] = -log_sigma[jet]
             _try_all_groups(tile[:m], groups, members)
             for lane in range(len(events)):
                 event, bits = events[lane], np.int64(groups[0, _MEMBERS + lane])

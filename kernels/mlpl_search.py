@@ -17,9 +17,10 @@ LOG_ROOT_TAU = 0.5 * math.log(math.tau)
 _STEPS_PER_PAIR = 8
 """Branch and bound may take this × m² steps, which is less than the sweep costs."""
 
-# Columns of the scratch arrays, a line for each of: the jets, sorted by σ; the anchors; the partial
-# group at each depth of the search; and the sweep.
-_Z, _VARIANCE, _HEIGHT, _HEIGHT_SUM, _GAIN = range(5)
+# Columns of the scratch arrays, a line for each of: the jets, sorted by σ; the shortlist; the
+# anchors; the partial group at each depth of the search; and the sweep.
+_Z, _VARIANCE, _HEIGHT, _HEIGHT_SUM = range(4)
+_GAIN = 4
 _BOUND, _ALL_BUT_ONE = range(5, 7)
 _GROUP_Z, _GROUP_VARIANCE, _GROUP_VALUE = range(7, 10)
 _CROSSING = _GAIN
@@ -40,6 +41,7 @@ def best_group(
     offsets: Array,
     z: Array,
     sigma: Array,
+    log_sigma: Array,
     n: int,
     pool: int,
     value: Array,
@@ -58,7 +60,7 @@ def best_group(
             jets[event, k] = -1
         return
 
-    _sort_by_sigma(reals, integers, z, sigma, start, m)
+    _sort_by_sigma(reals, integers, z, sigma, log_sigma, start, m)
     if n == 1:
         value[event], vertex[event] = reals[0, _HEIGHT] - LOG_ROOT_TAU, reals[0, _Z]
         jets[event, 0] = integers[0, _JET]
@@ -77,7 +79,7 @@ def best_group(
 
 @formula
 def _sort_by_sigma(
-    reals: Array, integers: Array, z: Array, sigma: Array, start: int, m: int
+    reals: Array, integers: Array, z: Array, sigma: Array, log_sigma: Array, start: int, m: int
 ) -> None:
     # Counting ranks has no branch to mispredict, which beats a real sort on lists this short.
     for jet in span(0, m):
@@ -92,11 +94,10 @@ def _sort_by_sigma(
         integers[rank, _JET] = int64(jet) - start
         reals[rank, _Z] = z[jet]
         reals[rank, _VARIANCE] = width
+        reals[rank, _VARIANCE] *= width
+        reals[rank, _HEIGHT] = -log_sigma[jet]
     total = 0.0
     for rank in range(m):
-        width = reals[rank, _VARIANCE]
-        reals[rank, _VARIANCE] = width * width
-        reals[rank, _HEIGHT] = -math.log(width)
         reals[rank, _HEIGHT_SUM] = total
         total += reals[rank, _HEIGHT]
     reals[m, _HEIGHT_SUM] = total
@@ -124,26 +125,18 @@ def _join(
 
 
 @formula
-def _gains(reals: Array, anchor: int, n: int, m: int) -> None:
-    """Bound what each wider jet can add to a group whose narrowest jet is `anchor`.
+def _shortlist(reals: Array, integers: Array, anchor: int, n: int, m: int, least: float) -> int:
+    """List the wider jets that may add over `least` to the anchor's group; return their number.
 
     Giving each of the n - 1 others an equal share of the anchor's weight, and its own z to agree
-    on, can only lower the group's χ². So the gains add up to a bound, and a tight one.
+    on, can only lower the group's χ². So these gains add up to a bound, and a tight one.
     """
-    z, variance = reals[anchor, _Z], (n - 1) * reals[anchor, _VARIANCE]
+    z, variance, size = reals[anchor, _Z], (n - 1) * reals[anchor, _VARIANCE], uint64(0)
     for jet in span(anchor + 1, m):
         distance = reals[jet, _Z] - z
-        penalty = 0.5 * distance * distance / (variance + reals[jet, _VARIANCE])
-        reals[jet, _GAIN] = reals[jet, _HEIGHT] - penalty
-
-
-@formula
-def _shortlist(reals: Array, integers: Array, anchor: int, m: int, least: float) -> int:
-    """List the wider jets whose gain is above `least`, in order, and return how many they are."""
-    size = uint64(0)
-    for jet in span(anchor + 1, m):
-        integers[size, _CANDIDATE] = jet
-        size += uint64(reals[jet, _GAIN] > least)
+        gain = reals[jet, _HEIGHT] - 0.5 * distance * distance / (variance + reals[jet, _VARIANCE])
+        reals[size, _GAIN], integers[size, _CANDIDATE] = gain, jet
+        size += uint64(gain > least)
     count: int = int64(size)
     return count
 
@@ -163,7 +156,7 @@ def _guess(
     for depth in span(1, n + 1):
         highest, place = -math.inf, uint64(0)
         for k in span(0, size):
-            gain = reals[uint64(integers[k, _CANDIDATE]), _GAIN]
+            gain = reals[k, _GAIN]
             place = k if gain > highest else place
             highest = gain if gain > highest else highest
         if depth == n:
@@ -171,6 +164,7 @@ def _guess(
         jet = integers[place, _CANDIDATE]
         size -= 1
         integers[place, _CANDIDATE] = integers[size, _CANDIDATE]
+        reals[place, _GAIN] = reals[size, _GAIN]
         integers[depth, _MEMBER] = jet
         z, variance, value = _join(reals, jet, z, variance, value)
         all_but_one, bound = bound, bound + highest
@@ -185,8 +179,7 @@ def _branch_and_bound(reals: Array, integers: Array, n: int, m: int) -> tuple[fl
     while anchors <= m - n and _heights(reals, anchors, n) > best:
         anchor, anchors = anchors, anchors + 1
         reals[anchor, _BOUND] = -math.inf
-        _gains(reals, anchor, n, m)
-        size = _shortlist(reals, integers, anchor, m, best - _heights(reals, anchor, n - 1))
+        size = _shortlist(reals, integers, anchor, n, m, best - _heights(reals, anchor, n - 1))
         if size >= n - 1:
             value, z, bound, all_but_one = _guess(reals, integers, anchor, n, size)
             reals[anchor, _BOUND], reals[anchor, _ALL_BUT_ONE] = bound, all_but_one
@@ -197,8 +190,7 @@ def _branch_and_bound(reals: Array, integers: Array, n: int, m: int) -> tuple[fl
     steps = _STEPS_PER_PAIR * m * m
     for anchor in range(anchors):
         if reals[anchor, _BOUND] > best and steps >= 0:
-            _gains(reals, anchor, n, m)
-            size = _shortlist(reals, integers, anchor, m, best - reals[anchor, _ALL_BUT_ONE])
+            size = _shortlist(reals, integers, anchor, n, m, best - reals[anchor, _ALL_BUT_ONE])
             best, best_z, steps = _search(reals, integers, anchor, n, size, best, best_z, steps)
     return best, best_z, steps >= 0
 

@@ -8,7 +8,7 @@ that AIC chooses (distribution regression with P-splines).
 from typing import NamedTuple
 
 import numpy as np
-from scipy import interpolate, linalg, ndimage
+from scipy import linalg, ndimage
 from scipy.special import expit, logit
 
 from jetsieve.kernels.binning import bin_index
@@ -49,10 +49,12 @@ def _unit(mass: Array, pt: Array, ranges: Array) -> Array:
 
 def _basis(places: list[Array]) -> Array:
     """The splines at all pairs of the given places in ln m and ln pT."""
+    from scipy.interpolate import BSpline
+
     axes = []
     for x, count in zip(places, _SPLINES, strict=True):
         knots = np.arange(-3, count + 1) / (count - 3)
-        axes.append(interpolate.BSpline.design_matrix(x, knots, 3, extrapolate=True).toarray())
+        axes.append(BSpline.design_matrix(x, knots, 3, extrapolate=True).toarray())
     return np.kron(*axes)
 
 

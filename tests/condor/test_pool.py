@@ -192,7 +192,7 @@ def test_a_job_that_is_vacated_removed_and_cancelled_is_still_summed_once(folder
     finish(start(folder, "condor", "cancel", "out"))
     assert "job00000 failed: removed" in finish(start(folder, "condor", "status", "out"), 1)
     (folder / "open").touch()
-    assert "Resubmitted 1 jobs" in finish(start(folder, "condor", "resubmit", "out", "--wait"))
+    assert "Resubmitted 1 of" in finish(start(folder, "condor", "resubmit", "out", "--wait"))
     assert_same_histograms(js.load_result(folder / "out"), result)
 
 

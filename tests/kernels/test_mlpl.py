@@ -65,7 +65,7 @@ def test_the_sweep_alone_is_exact(event, n):
     z, sigma = np.array(event).T
     m = len(z)
     reals, integers = np.zeros((2 * m + 1, 10)), np.zeros((2 * m + 1, 5), int)
-    kernel._sort_by_sigma(reals, integers, z, sigma, 0, m)
+    kernel._sort_by_sigma(reals, integers, z, sigma, np.log(sigma), 0, m)
     with np.errstate(over="ignore"):
         value, _ = kernel._sweep(reals, integers, n, m, -np.inf, np.nan)
     expected = brute_force(z, sigma, n, None)

@@ -1,5 +1,6 @@
 """The command line. A command loads, validates and calls the library."""
 
+import gc
 import importlib
 import signal
 import sys
@@ -33,7 +34,11 @@ class _LateGroup(click.Group):
         if cmd_name not in _COMMANDS:
             return None
         module, name = _COMMANDS[cmd_name][0].split(":")
+        # The libraries leave many objects for good, and need not be searched for garbage.
+        gc.disable()
         command: click.Command = getattr(importlib.import_module(f"{__name__}.{module}"), name)
+        gc.freeze()
+        gc.enable()
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
