@@ -116,7 +116,7 @@ def test_onnx_runtime_gives_the_same(toy, tagger, tmp_path):
         assert session.run(["score"], given)[0] == pytest.approx(expected, abs=5e-5)
 
 
-def test_a_parquet_table_trains_resumes_and_runs(toy, tmp_path):
+def test_tables_in_parquet_and_rntuple_train_resume_and_run(toy, tmp_path):
     ak.to_parquet(toy, path := tmp_path / "jets.parquet")
     train = "train", "taggers", path, "--methods", "flat", "--features", "constituents"
     for _ in range(2):
@@ -124,10 +124,16 @@ def test_a_parquet_table_trains_resumes_and_runs(toy, tmp_path):
     result = run(js.DecorrelationProcessor(tmp_path / "t", save_columns=True), path, chunk_size=700)
     expected = T.load(tmp_path / "t/flat.safetensors").predict(toy)
     assert result.columns["flat"].to_pylist() == expected.tolist()
+    with uproot.recreate(tmp_path / "jets.root") as file:
+        file.mkrntuple("jets", toy)
+    assert_same_histograms(
+        run(js.DecorrelationProcessor(tmp_path / "t"), tmp_path / "jets.root"), result
+    )
     with pytest.raises(js.InputError, match="has no constituents"):
         run(js.DecorrelationProcessor(tmp_path / "t"), BOOSTED)
 
 
+@pytest.mark.filterwarnings("ignore:Missing cross-reference")
 def test_simulated_constituents_make_their_jets_and_feed_the_shipped_tagger(simulated):
     kept = ["constituents", "d2", "n_constituents"]
     own = js.DecorrelationProcessor(keep=kept, save_columns=True, device="cpu")
