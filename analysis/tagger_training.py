@@ -1,6 +1,6 @@
 """Fit a set of taggers to the jets of some files."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
@@ -49,8 +49,6 @@ Method = Literal[
     "flat_shapes",
 ]
 
-_FURTHER = {"flat": FURTHER_INPUTS, "flat_count": (MULTIPLICITY,), "flat_shapes": ()}
-
 
 class TaggerStudy(JetTableSettings):
     methods: tuple[Method, ...] = ("ddt", "knn", "css", "nn", "ann", "adaboost", "uboost", "flat")
@@ -80,7 +78,7 @@ class TaggerStudy(JetTableSettings):
     options: dict[Method, dict[str, Any]] = {}  # noqa: RUF012
     """Any of a method's own settings, by method. This is for the --config file."""
 
-    def taggers(self, further: Container[str]) -> Iterator[tuple[str, Tagger[Any]]]:
+    def taggers(self, further: set[str]) -> Iterator[tuple[str, Tagger[Any]]]:
         """The taggers to fit, by name. `further` are the optional columns that the files have."""
         shared = self.model_dump(include=set(Kinematics.model_fields))
         offered: dict[str, Any] = {
@@ -99,18 +97,16 @@ class TaggerStudy(JetTableSettings):
             }
             return shared | taken | self.options.get(method, {})
 
+        wanted = {"flat": further, "flat_count": {MULTIPLICITY}, "flat_shapes": set()}
         for method in self.methods:
             if method in ("tau21", "d2"):
                 yield method, Variable(variable=method, **shared)
                 continue
-            if method in _FURTHER:
+            if method in wanted:
                 own = settings_of(METHODS["planing"], method)
-                if "features" not in self.model_fields_set and "inputs" not in self.options.get(
-                    method, {}
-                ):
-                    own["inputs"] = strongest_inputs(
-                        further if method == "flat" else _FURTHER[method]
-                    )
+                named = {*self.model_fields_set, *self.options.get(method, {})}
+                if named.isdisjoint({"features", "inputs"}):
+                    own["inputs"] = strongest_inputs(wanted[method])
                 base = self.variable or strongest_classifier(own.pop("inputs"), **own)
                 tagger: Tagger[Any] = Flat(base, self.side, **shared)
             else:
