@@ -187,6 +187,10 @@ class Batch:
         began = time.monotonic()
         while is_moving(states := self.status()):
             time.sleep(min(1 + (time.monotonic() - began) / 30, 30))
+        # DAGMan outlives the last step by a moment, and is stuck for good if its folder then goes.
+        deadline = time.monotonic() + 60
+        while states[-1].state == "done" and pool.queued(self.run) and time.monotonic() < deadline:
+            time.sleep(0.5)
         return states
 
     def resubmit(self) -> list[str]:
