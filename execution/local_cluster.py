@@ -10,7 +10,7 @@ import dask
 import numpy as np
 from distributed import Client, Nanny, Scheduler, Security, SpecCluster
 
-from jetsieve.kernels.device import Device, module_for
+from jetsieve.kernels.device import DeviceName, get_device
 from jetsieve.kernels.threads import available_cores
 
 NO_PAGES: dict[str, list[str]] = {
@@ -31,7 +31,7 @@ def is_loopback(host: str) -> bool:
 
 
 @contextmanager
-def local_cluster(workers: int, host: str | None, device: Device) -> Iterator[Client]:
+def local_cluster(workers: int, host: str | None, device: DeviceName) -> Iterator[Client]:
     """Start single-threaded worker processes that share out the cores and the cards."""
     host = host or "127.0.0.1"
     security = None if is_loopback(host) else Security.temporary()
@@ -75,8 +75,8 @@ def local_cluster(workers: int, host: str | None, device: Device) -> Iterator[Cl
         os.environ.update(saved)
 
 
-def _cards(device: Device) -> list[str]:
-    xp = module_for(device)
+def _cards(device: DeviceName) -> list[str]:
+    xp = get_device(device).xp
     if xp is np:
         return []
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")

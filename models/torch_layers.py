@@ -8,10 +8,10 @@ from torch import nn
 
 from jetsieve.errors import InputError
 from jetsieve.kernels.dense import Layer
-from jetsieve.kernels.device import Device
+from jetsieve.kernels.device import DeviceName
 
 
-def torch_device(device: Device) -> torch.device:
+def torch_device(device: DeviceName) -> torch.device:
     if device == "cuda" and not torch.cuda.is_available():
         raise InputError("PyTorch finds no CUDA card. Install its CUDA build, or use --device cpu.")
     return torch.device("cuda" if device != "cpu" and torch.cuda.is_available() else "cpu")

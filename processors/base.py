@@ -20,7 +20,7 @@ from jetsieve.inputs.layout import Layout, layout_for, load_layout
 from jetsieve.inputs.sources.base import Source
 from jetsieve.inputs.sources.nanoevents import NanoEventsSource
 from jetsieve.kernels.compile import Array
-from jetsieve.kernels.device import Device
+from jetsieve.kernels.device import DeviceName
 from jetsieve.processors.tally import Book, Entries, Tally, from_histograms, to_histograms
 from jetsieve.processors.user_code import Function, UserCode
 from jetsieve.settings import Settings
@@ -41,7 +41,7 @@ class ProcessorSettings(Settings):
     """NAME=BRANCH: a weight variation, as a branch of factors on the nominal weight."""
     save_columns: bool = False
     """Also write every event's or jet's scores, as Parquet."""
-    device: Device = "auto"
+    device: DeviceName = "auto"
     """Where to compute. With auto, each worker uses a card if it has one."""
 
 

@@ -73,7 +73,7 @@ def group_name(kind: str, group: Group) -> str:
 
 
 def mlpl(
-    z: Any, sigma: Any, n: int = 4, m: int | None = None, device: devices.Device = "auto"
+    z: Any, sigma: Any, n: int = 4, m: int | None = None, device: devices.DeviceName = "auto"
 ) -> BestGroup:
     """The maximum log product of likelihoods of n jets among each event's first m, exactly.
 
@@ -96,7 +96,7 @@ def llr(
     sigma: Any = None,
     n: int = 4,
     m: int | None = None,
-    device: devices.Device = "auto",
+    device: devices.DeviceName = "auto",
     **prior: float,
 ) -> Array:
     """The log odds that at least n of each event's first m jets share a vertex; -inf with fewer.
@@ -128,7 +128,7 @@ def _move(array: Array, xp: Any) -> Array:
     return devices.to_host(array) if xp is np else xp.asarray(array)
 
 
-def _flatten(z: Any, sigma: Any, device: devices.Device) -> tuple[Any, Array, Array, Array]:
+def _flatten(z: Any, sigma: Any, device: devices.DeviceName) -> tuple[Any, Array, Array, Array]:
     """Return the module that holds the input, and its offsets, z and σ on the device."""
     flat = []
     for name, array in (("z", z), ("sigma", sigma)):
@@ -138,7 +138,7 @@ def _flatten(z: Any, sigma: Any, device: devices.Device) -> tuple[Any, Array, Ar
             (offsets, numbers if numbers.dtype == np.float32 else numbers.astype("f8", copy=False))
         )
     home = devices.module_of(flat[0][1])
-    xp = home if device == "auto" else devices.module_for(device)
+    xp = home if device == "auto" else devices.get_device(device).xp
     offsets, flat_z, other, flat_sigma = (_move(x, xp) for pair in flat for x in pair)
     if offsets.shape != other.shape or not (offsets == other).all():
         raise InputError("z and sigma must have the same number of events, and of jets in each.")

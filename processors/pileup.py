@@ -155,7 +155,7 @@ class PileupProcessor(Processor):
     def analyse(
         self, chunk: Chunk, layout: Layout, dataset: str, events: Events, entries: Entries
     ) -> None:
-        fields, xp = self._track_fields(layout), device.module_for(self.settings.device)
+        fields, xp = self._track_fields(layout), device.get_device(self.settings.device).xp
         record, counts = read_jets(chunk, layout, self.settings, fields, events.jet_mask)
         entries.counts |= counts
         # This is all that goes to the card.

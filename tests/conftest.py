@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import jetsieve as js
-from jetsieve.kernels.device import module_for
+from jetsieve.kernels.device import get_device
 from jetsieve.kernels.substructure import MULTIPLICITY, VARIABLES
 from support import BOOSTED, TTBAR
 
@@ -17,7 +17,7 @@ hypothesis.settings.load_profile("seeded")
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and module_for("auto") is np:
+    if item.get_closest_marker("gpu") and get_device("auto").xp is np:
         pytest.skip("needs a CUDA card")
 
 

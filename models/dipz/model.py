@@ -44,13 +44,13 @@ class Dipz:
     training: Mapping[str, Any] = field(default_factory=dict)
     """Where the weights came from: the command, the samples and the losses."""
 
-    def predict(self, jets: ak.Array, device: devices.Device = "auto") -> Prediction:
+    def predict(self, jets: ak.Array, device: devices.DeviceName = "auto") -> Prediction:
         """Predict for events of jets, as from `js.read` or `js.jets`.
 
         The result lives where `jets` does. Tracks that are not finite are left out, with a warning.
         """
-        home = devices.module_for("cuda" if ak.backend(jets) == "cuda" else "cpu")
-        xp = devices.module_for(device)
+        home = devices.get_device("cuda" if ak.backend(jets) == "cuda" else "cpu").xp
+        xp = devices.get_device(device).xp
         flat, tracks = flatten_jets(jets, self.inputs.track_fields)
         flat = flat.to(xp)
         bad = ~((flat["pt"] > 0) & xp.isfinite(flat["pt"]) & xp.isfinite(flat["eta"]))

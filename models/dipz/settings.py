@@ -4,7 +4,7 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from jetsieve.kernels.device import Device
+from jetsieve.kernels.device import DeviceName
 from jetsieve.models.dipz.features import Inputs, TrackSelection
 from jetsieve.models.dipz.output import Output
 from jetsieve.settings import Settings
@@ -101,7 +101,7 @@ class Training(Settings):
     """Jets held in memory and shuffled together."""
     seed: NonNegativeInt = 0
     """Seed of the first weights and of the shuffling."""
-    device: Device = "auto"
+    device: DeviceName = "auto"
     """Where to train."""
 
     def architecture(self) -> Architecture:

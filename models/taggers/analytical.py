@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from jetsieve.errors import InputError
 from jetsieve.kernels.compile import Array
 from jetsieve.kernels.cone import group_by_owner
-from jetsieve.kernels.device import Device
+from jetsieve.kernels.device import DeviceName
 from jetsieve.kernels.threads import available_cores
 from jetsieve.models.taggers.base import Range, Sample, Side, Tagger, TaggerSettings
 from jetsieve.models.taggers.table import Columns
@@ -82,7 +82,7 @@ class Variable(OneVariable[VariableSettings]):
     def _fit(self, sample: Sample) -> None:
         self._measure_side(sample)
 
-    def score(self, columns: Columns, device: Device = "cpu") -> Array:
+    def score(self, columns: Columns, device: DeviceName = "cpu") -> Array:
         return columns[self.settings.variable].astype(np.float32)
 
 
@@ -127,7 +127,7 @@ class DDT(OneVariable[DDTSettings]):
     def slope(self) -> float:
         return float(self.arrays["line"][0])
 
-    def score(self, columns: Columns, device: Device = "cpu") -> Array:
+    def score(self, columns: Columns, device: DeviceName = "cpu") -> Array:
         x, mass, pt = (columns[name].astype(float) for name in self.inputs)
         return (x - self.slope * (np.log(mass * mass / pt) - self.settings.rho_range[0])).astype(
             np.float32
@@ -201,6 +201,6 @@ class KNN(OneVariable[KNNSettings]):
         closeness = 1 / np.maximum(distance, 1e-12)
         return (closeness * cells[nearest, 2]).sum(axis=1) / closeness.sum(axis=1)
 
-    def score(self, columns: Columns, device: Device = "cpu") -> Array:
+    def score(self, columns: Columns, device: DeviceName = "cpu") -> Array:
         x, mass, pt = (columns[name] for name in self.inputs)
         return (x - self.cut_at(self.unit_square(mass, pt))).astype(np.float32)

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from jetsieve.errors import InputError
 from jetsieve.kernels.compile import Array
-from jetsieve.kernels.device import Device
+from jetsieve.kernels.device import DeviceName
 from jetsieve.models import storage
 from jetsieve.models.taggers.constituents import CONSTITUENTS
 from jetsieve.models.taggers.table import Columns, columns_of, names_in, usable_rows
@@ -123,7 +123,7 @@ class Tagger(abc.ABC, Generic[S]):
     def _fit(self, sample: Sample) -> None: ...
 
     @abc.abstractmethod
-    def score(self, columns: Columns, device: Device = "cpu") -> Array:
+    def score(self, columns: Columns, device: DeviceName = "cpu") -> Array:
         """`predict` for columns that are known to be measured, and without its checks."""
 
     def fit(self, table: Any) -> Self:
@@ -147,7 +147,7 @@ class Tagger(abc.ABC, Generic[S]):
             self.training["cut"] = float(self.orient(sample.cut(oriented)))
         return self
 
-    def predict(self, table: Any, device: Device = "auto") -> Array:
+    def predict(self, table: Any, device: DeviceName = "auto") -> Array:
         """Each jet's score, or NaN where one of its inputs is not measured."""
         if self.method != "variable":
             self.require_fitted()

@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 
 from jetsieve.kernels.binning import bin_index
 from jetsieve.kernels.compile import Array
-from jetsieve.kernels.device import Device
+from jetsieve.kernels.device import DeviceName
 from jetsieve.kernels.divergence import jsd
 from jetsieve.kernels.jagged import offsets_from
 from jetsieve.kernels.substructure import VARIABLES
@@ -158,7 +158,7 @@ class UBoost(Tagger[UBoostSettings]):
             divergence
         ) else None
 
-    def score(self, columns: Columns, device: Device = "cpu") -> Array:
+    def score(self, columns: Columns, device: DeviceName = "cpu") -> Array:
         return forest_votes(
             self._binned(columns), *(self.arrays[k] for k in ("splits", "offsets", "strengths"))
         )

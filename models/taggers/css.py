@@ -6,7 +6,7 @@ from scipy import ndimage, special
 
 from jetsieve.errors import InputError
 from jetsieve.kernels.compile import Array
-from jetsieve.kernels.device import Device
+from jetsieve.kernels.device import DeviceName
 from jetsieve.models.taggers.analytical import OneVariable, VariableSettings
 from jetsieve.models.taggers.base import Range, Sample
 from jetsieve.models.taggers.table import Columns
@@ -113,7 +113,7 @@ class CSS(OneVariable[CSSSettings]):
         span = settings.variable_range[1] - settings.variable_range[0]
         self.training |= {"shape": float(alpha), "means": (means * span).tolist()}
 
-    def score(self, columns: Columns, device: Device = "cpu") -> Array:
+    def score(self, columns: Columns, device: DeviceName = "cpu") -> Array:
         place, mass_bin = self._places(*(columns[name] for name in self.inputs))
         inside, maps = place.clip(0, _BINS), self.arrays["maps"]
         below = np.minimum(inside.astype(int), _BINS - 1)

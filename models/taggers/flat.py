@@ -7,7 +7,7 @@ import numpy as np
 
 from jetsieve.errors import InputError
 from jetsieve.kernels.compile import Array
-from jetsieve.kernels.device import Device
+from jetsieve.kernels.device import DeviceName
 from jetsieve.kernels.substructure import MULTIPLICITY, VARIABLES
 from jetsieve.models.taggers.analytical import Variable
 from jetsieve.models.taggers.base import Sample, Side, Tagger, TaggerSettings
@@ -71,7 +71,7 @@ class Flat(Tagger[TaggerSettings]):
             self.base.fit(table)
         return super().fit(table)
 
-    def base_score(self, columns: Columns, device: Device = "cpu") -> Array:
+    def base_score(self, columns: Columns, device: DeviceName = "cpu") -> Array:
         """Rising towards signal. A network's is its logit, which does not saturate."""
         if isinstance(self.base, Neural):
             return self.base.logit(columns, device)
@@ -97,7 +97,7 @@ class Flat(Tagger[TaggerSettings]):
         )._asdict()
         self.arrays |= {f"base/{name}": array for name, array in self.base.arrays.items()}
 
-    def score(self, columns: Columns, device: Device = "cpu") -> Array:
+    def score(self, columns: Columns, device: DeviceName = "cpu") -> Array:
         kinematics = columns[self.settings.mass], columns[self.settings.pt]
         return self.table(self.base_score(columns, device), *kinematics).astype(np.float32)
 

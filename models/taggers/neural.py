@@ -11,7 +11,7 @@ from jetsieve.kernels import device as devices
 from jetsieve.kernels.compile import Array
 from jetsieve.kernels.deep_sets import DeepSets
 from jetsieve.kernels.dense import Layer, forward
-from jetsieve.kernels.device import Device
+from jetsieve.kernels.device import DeviceName
 from jetsieve.kernels.substructure import VARIABLES
 from jetsieve.kernels.threads import in_parallel
 from jetsieve.models import storage
@@ -45,7 +45,7 @@ class NNSettings(TaggerSettings):
     epochs: PositiveInt | None = None
     """By default one for each 10,000 jets, from 20 up to the paper's 200; 16 with constituents."""
     seed: NonNegativeInt = 0
-    device: Device = "auto"
+    device: DeviceName = "auto"
     """Where to train."""
 
 
@@ -126,8 +126,8 @@ class Neural(Tagger[N]):
             self.arrays |= storage.layers_to_arrays(name, layers)
         self.training |= record
 
-    def logit(self, columns: Columns, device: Device = "cpu") -> Array:
-        xp: Any = devices.module_for(device)
+    def logit(self, columns: Columns, device: DeviceName = "cpu") -> Array:
+        xp: Any = devices.get_device(device).xp
         x = self.features(columns)
         if CONSTITUENTS not in self.inputs:
             return devices.to_host(forward(self.layers, xp.asarray(x))[0])
@@ -143,7 +143,7 @@ class Neural(Tagger[N]):
         in_parallel(fill, len(logit), BLOCK_JETS)
         return logit
 
-    def score(self, columns: Columns, device: Device = "cpu") -> Array:
+    def score(self, columns: Columns, device: DeviceName = "cpu") -> Array:
         return expit(self.logit(columns, device))
 
 

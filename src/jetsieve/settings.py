@@ -1,16 +1,21 @@
 """The base of every group of settings: typed, frozen, and strict about unknown keys."""
 
 import difflib
+import inspect
 import json
+import textwrap
+import typing
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pydantic
 import yaml
 
 from jetsieve.errors import InputError
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Settings(pydantic.BaseModel):
@@ -26,6 +31,17 @@ class Settings(pydantic.BaseModel):
         except pydantic.ValidationError as error:
             raise InputError("; ".join(map(self._explain, error.errors()))) from None
 
+    @pydantic.field_validator("*", mode="before")
+    @classmethod
+    def _one_name_is_a_list(cls, value: Any, info: pydantic.ValidationInfo) -> Any:
+        """`keep="tau21"` means that one column, and not a column for each letter."""
+        if isinstance(value, str) and info.field_name:
+            annotation = cls.model_fields[info.field_name].annotation
+            choices = (annotation, *typing.get_args(annotation)[:1])
+            if any(typing.get_args(choice)[1:] == (...,) for choice in choices):
+                return (value,)
+        return value
+
     @classmethod
     def _explain(cls, problem: Mapping[str, Any]) -> str:
         name = ".".join(part for part in problem["loc"] if isinstance(part, str))
@@ -38,6 +54,35 @@ class Settings(pydantic.BaseModel):
         else:
             reason = f"{problem['msg']}, not {problem['input']!r}"
         return f"{name}: {reason}" if name else reason
+
+
+def takes_settings(*kinds: type[Settings], without: Collection[str] = ()) -> Callable[[F], F]:
+    """Show the fields of `kinds` in place of a function's `**settings`, for `help()` and notebooks.
+
+    Each setting is thus declared and described once. On a class, decorate `__init__`.
+    """
+
+    def decorate(function: F) -> F:
+        signature = inspect.signature(function)
+        parameters = {k: p for k, p in signature.parameters.items() if p.kind != p.VAR_KEYWORD}
+        lines = ["", "Settings:"]
+        for kind in kinds:
+            for name, field in kind.model_fields.items():
+                if name in parameters or name in without:
+                    continue
+                default = field.get_default(call_default_factory=True)
+                parameters[name] = inspect.Parameter(
+                    name,
+                    inspect.Parameter.KEYWORD_ONLY,
+                    default=inspect.Parameter.empty if field.is_required() else default,
+                )
+                words = " ".join(f"{name}: {field.description or ''}".split())
+                lines += textwrap.wrap(words, 88, initial_indent=" " * 4, subsequent_indent=" " * 8)
+        function.__signature__ = signature.replace(parameters=list(parameters.values()))  # type: ignore[attr-defined]
+        function.__doc__ = "\n".join([inspect.cleandoc(function.__doc__ or ""), *lines])
+        return function
+
+    return decorate
 
 
 def _unique(pairs: Sequence[tuple[Any, Any]]) -> dict[Any, Any]:
