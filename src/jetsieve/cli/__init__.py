@@ -8,6 +8,8 @@ import threading
 
 import click
 
+from jetsieve.cli.repeats import refuse_repeats
+from jetsieve.cli.verbosity import add_verbose_option
 from jetsieve.errors import JetsieveError
 
 _COMMANDS = {
@@ -39,7 +41,16 @@ class _LateGroup(click.Group):
         command: click.Command = getattr(importlib.import_module(f"{__name__}.{module}"), name)
         gc.freeze()
         gc.enable()
+        add_verbose_option(command)
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, arguments = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            refuse_repeats(command, arguments, ctx)
+        return name, command, arguments
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -71,3 +82,6 @@ class _LateGroup(click.Group):
 @click.version_option(package_name="jetsieve")
 def main() -> None:
     """Pile-up rejection and mass-decorrelated jet tagging, from event files to figures."""
+
+
+add_verbose_option(main)

@@ -67,9 +67,10 @@ def settings_options(*kinds: type[Settings], without: Collection[str] = ()) -> D
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
         def gather(config: str | None, **given: Any) -> None:
-            settings = _read_config(config, fields) if config else {}
+            settings = _read_config(config, fields) if config is not None else {}
             for name in fields:
-                if (value := given.pop(name, None)) not in (None, ()):
+                value = given.pop(name, None)
+                if value is not None and value != ():
                     settings[name] = _parse(name, value, fields[name])
             command(settings=settings, **given)
 
@@ -86,14 +87,16 @@ def _read_config(path: str, fields: dict[str, FieldInfo]) -> dict[str, Any]:
     settings: dict[str, Any] = {}
     for key, value in read_mapping(path).items():
         name = re.sub(r"[- ]", "_", key.strip().lower())
-        if name not in fields or name in settings:
-            problem = (
-                "twice" if name in settings else f"but the settings are {', '.join(sorted(fields))}"
+        if name in settings:
+            raise InputError(f"{path} sets '{key}' twice. Keep one.")
+        if name not in fields:
+            raise InputError(
+                f"{path} sets '{key}', but the settings are {', '.join(sorted(fields))}."
             )
-            raise InputError(f"{path} sets '{key}', {problem}.")
-        listed = typing.get_origin(_bare(fields[name].annotation)) is tuple
-        single = listed and isinstance(value, str | int | float)
-        settings[name] = _parse(name, (str(value),), fields[name]) if single else value
+        is_list = typing.get_origin(_bare(fields[name].annotation)) is tuple
+        if is_list and isinstance(value, str | int | float):
+            value = _parse(name, str(value), fields[name])
+        settings[name] = value
     return settings
 
 
@@ -104,10 +107,19 @@ def _bare(annotation: Any) -> Any:
     return annotation
 
 
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _can_repeat(kind: Any) -> bool:
+    """Mappings and lists of any length can. A range is one value."""
+    return typing.get_origin(kind) is dict or typing.get_args(kind)[1:] == (...,)
+
+
 def _options(fields: dict[str, FieldInfo]) -> Iterator[Decorator]:
     for name, field in fields.items():
-        kind, flag = _bare(field.annotation), f"--{name.replace('_', '-')}"
-        origin, words = typing.get_origin(kind), " ".join((field.description or "").split())
+        kind, flag = _bare(field.annotation), _flag(name)
+        words = " ".join((field.description or "").split())
         # Nested settings are for the --config file.
         if name == "options" or (isinstance(kind, type) and issubclass(kind, Settings)):
             continue
@@ -117,31 +129,44 @@ def _options(fields: dict[str, FieldInfo]) -> Iterator[Decorator]:
             continue
         if field.default and not field.is_required():
             words += f" [default: {_show(field.default)}]"
-        names = {int: "N", float: "X"}
-        metavar = "|".join(typing.get_args(kind)) if origin is Literal else names.get(kind, "TEXT")
-        yield click.option(
-            flag, name, multiple=origin in (tuple, dict), metavar=metavar, help=words
-        )
+        if typing.get_origin(kind) is Literal:
+            metavar = "|".join(typing.get_args(kind))
+        else:
+            metavar = {int: "N", float: "X"}.get(kind, "TEXT")
+        yield click.option(flag, name, multiple=_can_repeat(kind), metavar=metavar, help=words)
 
 
 def _show(default: Any) -> str:
+    """A default as it would be typed."""
     if not isinstance(default, tuple):
         return str(default)
     if not isinstance(default[0], tuple):
         return ",".join(map(str, default))
-    return " ".join(
-        ",".join(str(x or "all") for x in item) if isinstance(item, tuple) else str(item)
-        for item in default
-    )
+    return " ".join(",".join(str(number or "all") for number in pair) for pair in default)
 
 
 def _parse(name: str, value: Any, field: FieldInfo) -> Any:
     """Give lists and mappings their shape. The settings classes convert and check the rest."""
     origin = typing.get_origin(_bare(field.annotation))
     if origin is dict:
-        if any("=" not in item for item in value):
-            raise InputError(f"--{name} takes NAME=VALUE.")
-        return dict(item.split("=", 1) for item in value)
-    if origin is tuple and name not in _KEPT_WHOLE:
-        return [part.strip() for item in value for part in item.split(",") if part.strip()]
-    return value
+        return _mapping(name, value)
+    if origin is not tuple:
+        return value
+    items = [value] if isinstance(value, str) else list(value)
+    if name in _KEPT_WHOLE:
+        return items
+    return [part.strip() for item in items for part in item.split(",") if part.strip()]
+
+
+def _mapping(name: str, items: Collection[str]) -> dict[str, str]:
+    mapping: dict[str, str] = {}
+    for item in items:
+        key, _, value = (part.strip() for part in item.partition("="))
+        if not key or not value:
+            raise InputError(f"{_flag(name)} takes NAME=VALUE, not '{item}'.")
+        if key in mapping:
+            raise InputError(
+                f"{_flag(name)} gives '{key}' twice, as {mapping[key]} and as {value}. Keep one."
+            )
+        mapping[key] = value
+    return mapping
