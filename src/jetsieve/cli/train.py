@@ -4,7 +4,8 @@ from typing import Any
 import click
 
 from jetsieve.analysis.dipz_training import DipzStudy, train_dipz
-from jetsieve.analysis.tagger_training import TaggerStudy, train_taggers
+from jetsieve.analysis.tagger_study import ONLY_FOR_RUNS, TaggerStudy
+from jetsieve.analysis.tagger_training import train_taggers
 from jetsieve.cli import options
 
 
@@ -41,8 +42,12 @@ def dipz(
 @train.command()
 @options.inputs
 @options.output("The folder for the taggers and their diagnostic figures.")
-@click.option("--overwrite", is_flag=True, help="Fit anew the taggers that the folder holds.")
-@options.settings_options(TaggerStudy, without=["save_columns", "variations"])
+@click.option(
+    "--overwrite",
+    is_flag=True,
+    help="Replace all taggers that this command wrote there, once the new ones are fitted.",
+)
+@options.settings_options(TaggerStudy, without=ONLY_FOR_RUNS)
 def taggers(
     inputs: tuple[str, ...], output: Path, overwrite: bool, settings: dict[str, Any]
 ) -> None:
