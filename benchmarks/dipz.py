@@ -15,9 +15,9 @@ from benchmarks import inputs, peers
 from benchmarks.harness import best_rate, rounded, seconds, versus
 from jetsieve.kernels.jagged import Lists
 from jetsieve.models.dipz import training
-from jetsieve.models.dipz.model import flatten_jets
 from jetsieve.models.dipz.module import DipzModule, loss
 from jetsieve.models.dipz.spill import Spill
+from jetsieve.models.prediction import flatten_jets
 
 BATCHES = (64, 128, 256, 512, 1024, 4096)
 

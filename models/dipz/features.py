@@ -6,27 +6,29 @@ may be NumPy, CuPy or the tracer that writes ONNX.
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import NamedTuple
 
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
+from pydantic import ValidationInfo, field_validator
 
-from jetsieve.kernels import device
-from jetsieve.kernels.compile import Array
+from jetsieve.kernels.arrays import Floats, Integers
+from jetsieve.kernels.device import module_of
 from jetsieve.kernels.jagged import Lists, parents
-from jetsieve.kernels.tracks import SEEDS, find_seeds, keep_highest
+from jetsieve.kernels.tracks import SEEDS, find_seeds
+from jetsieve.models.formulas import Library, Operand, Operands
+from jetsieve.models.track_selection import TrackSelection, apply_selection
 from jetsieve.settings import Settings
 
-Columns = Mapping[str, Array]
+Columns = Mapping[str, Floats]
 SEED_COLUMNS = ("z", "error", "pt")
 
 
 class Feature(NamedTuple):
-    compute: Callable[[Columns, Columns, Any], Array]
+    compute: Callable[[Operands, Operands, Library], Operand]
     """Takes the tracks' columns, the jets' columns and `xp`. A jet's feature gets no tracks."""
     track_fields: tuple[str, ...] = ()
 
 
-def _squash(x: Array) -> Array:
+def _squash(x: Operand) -> Operand:
     """Linear near 0 and bounded by ±1, so that a far track looks like any other far track."""
     return x / (abs(x) + 1)
 
@@ -35,15 +37,15 @@ def _plain(field: str) -> Feature:
     return Feature(lambda track, jet, xp: track[field], (field,))
 
 
-def _seed_pull(seed: int, track: Columns, jet: Columns, xp: Any) -> Array:
+def _seed_pull(seed: int, track: Operands, jet: Operands, xp: Library) -> Operand:
     return _squash((track["z"] - jet[f"seed{seed}_z"]) / (track["z_error"] * 3))
 
 
-def _seed_log_error(seed: int, _: Columns, jet: Columns, xp: Any) -> Array:
+def _seed_log_error(seed: int, _: Operands, jet: Operands, xp: Library) -> Operand:
     return xp.log(jet[f"seed{seed}_error"])
 
 
-def _seed_share(seed: int, _: Columns, jet: Columns, xp: Any) -> Array:
+def _seed_pt_fraction(seed: int, _: Operands, jet: Operands, xp: Library) -> Operand:
     return _squash(jet[f"seed{seed}_pt"] * 3 / jet["pt"])
 
 
@@ -70,29 +72,17 @@ JET_FEATURES = {
     "log_pt": Feature(lambda _, jet, xp: xp.log(jet["pt"])),
     "seed_gap": Feature(lambda _, jet, xp: _squash(abs(jet["seed1_z"] - jet["seed0_z"]) / 2)),
     **{f"seed{k}_log_error": Feature(partial(_seed_log_error, k)) for k in range(SEEDS)},
-    **{f"seed{k}_share": Feature(partial(_seed_share, k)) for k in range(SEEDS)},
+    **{f"seed{k}_share": Feature(partial(_seed_pt_fraction, k)) for k in range(SEEDS)},
 }
 
 
-class TrackSelection(Settings):
-    """The tracks that a model sees. It is stored with the model and applied wherever it runs."""
-
-    min_pt: NonNegativeFloat = 1.0
-    """GeV."""
-    max_abs_z: PositiveFloat | None = 250.0
-    """mm. Tracks from far outside the beam spot are badly measured or secondary."""
-    max_tracks: PositiveInt = 40
-    rank_by: Literal["pt", "d0"] = "pt"
-    """A jet with more tracks keeps those for which this is largest in size."""
-
-
 class Features(NamedTuple):
-    jet_x: Array
+    jet_x: Floats
     """(features, jets), float32."""
-    track_x: Array
+    track_x: Floats
     """(features, tracks), float32."""
-    offsets: Array
-    seeds: Array
+    offsets: Integers
+    seeds: Floats | None
     """(3, SEEDS, jets) as from `find_seeds`, or None for a model that uses none."""
 
 
@@ -100,12 +90,15 @@ class Inputs(Settings):
     """What a model reads."""
 
     track: tuple[str, ...]
+    """The inputs of each track, from `TRACK_FEATURES`."""
     jet: tuple[str, ...]
+    """The inputs of the jet, from `JET_FEATURES`."""
     selection: TrackSelection = TrackSelection()
+    """The tracks that the model sees."""
 
     @field_validator("track", "jet")
     @classmethod
-    def _known(cls, names: tuple[str, ...], info: Any) -> tuple[str, ...]:
+    def _known(cls, names: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
         known = TRACK_FEATURES if info.field_name == "track" else JET_FEATURES
         if not names or not set(names) <= known.keys():
             raise ValueError(f"choose inputs from {', '.join(known)}, not {list(names)}")
@@ -118,37 +111,19 @@ class Inputs(Settings):
     @property
     def track_fields(self) -> tuple[str, ...]:
         """The fields that the event record's tracks must have."""
-        fields = ["z", "pt", self.selection.rank_by, *["z_error"] * self.seeded]
+        fields = list(self.selection.fields)
+        if self.seeded:
+            fields.append("z_error")
         fields += [field for name in self.track for field in TRACK_FEATURES[name].track_fields]
         return tuple(dict.fromkeys(fields))
 
     def select(self, tracks: Lists) -> tuple[Lists, int]:
         """Return the selected tracks as float32, and how many were left out as not finite."""
-        xp, selection = device.module_of(tracks.offsets), self.selection
-        tracks = Lists(
-            tracks.offsets, {k: x.astype("f4", copy=False) for k, x in tracks.columns.items()}
-        )
-        keep = xp.ones(len(tracks["z"]), bool)
-        for column in tracks.columns.values():
-            keep &= xp.isfinite(column)
-        if "z_error" in tracks.columns:
-            # An error of zero is an infinite weight.
-            keep &= tracks["z_error"] > 1e-9
-        not_finite = len(keep) - int(xp.count_nonzero(keep))
-        keep &= tracks["pt"] > selection.min_pt
-        if selection.max_abs_z is not None:
-            keep &= abs(tracks["z"]) < selection.max_abs_z
-        tracks = tracks.select(keep)
-        if len(tracks) and xp.diff(tracks.offsets).max() > selection.max_tracks:
-            rank_by = abs(tracks[selection.rank_by])
-            tracks = tracks.select(
-                keep_highest(tracks.offsets, rank_by, tracks["z"], selection.max_tracks)
-            )
-        return tracks, not_finite
+        return apply_selection(self.selection, tracks)
 
     def features(self, jets: Columns, tracks: Lists) -> Features:
         """Compute the inputs of flat `jets` and their selected `tracks`."""
-        xp = device.module_of(tracks.offsets)
+        xp = module_of(tracks.offsets)
         jet = {name: jets[name].astype("f4", copy=False) for name in ("pt", "eta")}
         seeds = None
         if self.seeded:
@@ -162,19 +137,22 @@ class Inputs(Settings):
         return Features(xp.stack(jet_x), xp.stack(track_x), tracks.offsets, seeds)
 
 
-def seed_columns(seeds: Any) -> dict[str, Array]:
+def seed_columns(seeds: Operand) -> dict[str, Operand]:
+    """Name the rows of (3, SEEDS, jets) seeds as the formulas ask for them."""
     return {
         f"seed{k}_{name}": seeds[i][k] for i, name in enumerate(SEED_COLUMNS) for k in range(SEEDS)
     }
 
 
-class _Repeated(dict[str, Array]):
+class _Repeated(dict[str, Floats]):
     """Jets' columns with a row for each track, made when first asked for."""
 
-    def __init__(self, jets: Columns, offsets: Array) -> None:
-        self._jets, self._offsets, self._owner = jets, offsets, None
+    def __init__(self, jets: Columns, offsets: Integers) -> None:
+        self._jets = jets
+        self._offsets = offsets
+        self._owner: Integers | None = None
 
-    def __missing__(self, name: str) -> Array:
+    def __missing__(self, name: str) -> Floats:
         if self._owner is None:
             self._owner = parents(self._offsets)
         return self.setdefault(name, self._jets[name].take(self._owner))

@@ -1,7 +1,7 @@
 """A trained DIPz: predict, save and load. None of this needs PyTorch."""
 
 import functools
-import warnings
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,73 +11,77 @@ import awkward as ak
 import numpy as np
 
 from jetsieve.errors import InputError
-from jetsieve.kernels import device as devices
-from jetsieve.kernels.compile import Array
+from jetsieve.kernels.arrays import Array
 from jetsieve.kernels.deep_sets import DeepSets
-from jetsieve.kernels.jagged import Lists, join, split
+from jetsieve.kernels.device import DeviceName, module_of
+from jetsieve.kernels.jagged import Lists
 from jetsieve.kernels.threads import in_parallel
 from jetsieve.models import storage
 from jetsieve.models.dipz.features import Columns, Inputs
-from jetsieve.models.dipz.output import COMPONENTS, Estimate, Output, decode
+from jetsieve.models.dipz.output import COMPONENTS, Output, decode, evidence
+from jetsieve.models.estimate import Estimate
+from jetsieve.models.prediction import Prediction, predict
+from jetsieve.models.track_selection import TrackSelection
 
+logger = logging.getLogger(__name__)
 SHIPPED_MODELS = ("default", "paper")
 STACKS = ("track", "jet", "head")
 _BLOCK_JETS = 6_000
 """The CPU takes this many jets at a time, so that their features stay in its cache."""
 
 
-@dataclass(frozen=True)
-class Prediction:
-    """Awkward arrays shaped like the jets, in mm."""
-
-    z: ak.Array
-    sigma: ak.Array
-    mixture: ak.Array
-    """Each jet's whole density in z, as a list of Gaussians with `weight`, `mean` and `width`."""
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Dipz:
+    """A Deep Sets network that finds each jet's z along the beam from its tracks.
+
+    Get one from `js.load_model`, `js.train_dipz` or `js.import_lwtnn`.
+    """
+
     inputs: Inputs
     network: DeepSets
     output: Output = "gaussian"
     training: Mapping[str, Any] = field(default_factory=dict)
     """Where the weights came from: the command, the samples and the losses."""
 
-    def predict(self, jets: ak.Array, device: devices.DeviceName = "auto") -> Prediction:
-        """Predict for events of jets, as from `js.read` or `js.jets`.
+    @property
+    def track_fields(self) -> tuple[str, ...]:
+        """The fields that the tracks must have."""
+        return self.inputs.track_fields
 
-        The result lives where `jets` does. Tracks that are not finite are left out, with a warning.
+    @property
+    def track_selection(self) -> TrackSelection:
+        """The tracks that the network sees."""
+        return self.inputs.selection
+
+    def predict(self, jets: ak.Array, device: DeviceName = "auto") -> Prediction:
+        """Predict each jet's z.
+
+        The model's own track selection is applied, and `dphi` is wrapped. Tracks that are not
+        finite are left out, with a warning.
+
+        Args:
+            jets: Events × jets with `pt`, `eta` and `tracks`, in mm and GeV, as from `js.read` or
+                `js.jets`.
+            device: Where to compute. `auto` takes a GPU if there is one.
+
+        Returns:
+            `z`, `sigma` and `mixture`, shaped like the jets and on their device.
+
+        Raises:
+            InputError: If the jets are far from those of the training, as in cm or MeV.
+
+        Example:
+            >>> events = js.read(js.sample("ttbar"))
+            >>> prediction = js.load_model().predict(events.jets)
+            >>> js.mlpl(prediction.z, prediction.sigma, n=4).value
         """
-        home = devices.get_device("cuda" if ak.backend(jets) == "cuda" else "cpu").xp
-        xp = devices.get_device(device).xp
-        flat, tracks = flatten_jets(jets, self.inputs.track_fields)
-        flat = flat.to(xp)
-        bad = ~((flat["pt"] > 0) & xp.isfinite(flat["pt"]) & xp.isfinite(flat["eta"]))
-        if bad.any():
-            event = int((flat.offsets <= bad.argmax()).sum()) - 1
-            raise InputError(
-                f"A jet of event {event} has a pT that is not positive, or a pT or η that is not "
-                "finite. Select jets first, as js.jets does."
-            )
-        tracks, not_finite = self.inputs.select(tracks.to(xp))
-        if not_finite:
-            warnings.warn(f"{not_finite} tracks are not finite and were left out.", stacklevel=2)
-        move = devices.to_host if home is np else home.asarray
-        z, sigma, *mixture = map(move, self.estimate(flat.columns, tracks))
-        offsets = move(flat.offsets)
-        parts = [ak.contents.NumpyArray(part.T.ravel()) for part in mixture]
-        components = ak.contents.RecordArray(parts, ["weight", "mean", "width"])
-        regular = ak.contents.RegularArray(components, COMPONENTS[self.output])
-        return Prediction(join(offsets, z), join(offsets, sigma), join(offsets, regular))
+        return predict(self, jets, device)
 
     def estimate(self, jets: Columns, tracks: Lists) -> Estimate:
-        """Predict for flat jets and their selected tracks; the mixture is (components, jets)."""
-        xp, size = devices.module_of(tracks.offsets), len(tracks)
-        point, mixture = (
-            xp.empty((2, size), "f4"),
-            xp.empty((3, COMPONENTS[self.output], size), "f4"),
-        )
+        """Predict for flat jets and their selected tracks, on their device and with no checks."""
+        xp, size = module_of(tracks.offsets), len(tracks)
+        z, sigma = xp.empty((2, size), "f4")
+        weights, means, widths = xp.empty((3, COMPONENTS[self.output], size), "f4")
         block = _BLOCK_JETS if xp is np else max(size, 1)
 
         def fill(start: int, stop: int) -> None:
@@ -85,13 +89,17 @@ class Dipz:
                 rows = slice(first, min(first + block, stop))
                 some = {name: jets[name][rows] for name in ("pt", "eta")}
                 x = self.inputs.features(some, tracks.slice(rows.start, rows.stop))
-                part = decode(self.output, self.network(x.jet_x, x.track_x, x.offsets), x.seeds, xp)
-                point[0, rows], point[1, rows] = part.z, part.sigma
-                for target, components in zip(mixture, part[2:], strict=True):
-                    xp.stack(components, out=target[:, rows])
+                raw = self.network(x.jet_x, x.track_x, x.offsets)
+                density = decode(self.output, raw, x.seeds, xp)
+                z[rows] = density.z
+                sigma[rows] = density.sigma
+                for gaussian in range(len(weights)):
+                    weights[gaussian, rows] = density.weights[gaussian]
+                    means[gaussian, rows] = density.means[gaussian]
+                    widths[gaussian, rows] = density.widths[gaussian]
 
         in_parallel(fill, size, block)
-        return Estimate(point[0], point[1], *mixture)
+        return Estimate(z, sigma, weights, means, widths, evidence(weights))
 
     @property
     def n_weights(self) -> int:
@@ -99,9 +107,11 @@ class Dipz:
 
     @functools.cached_property
     def digest(self) -> str:
+        """A short hash of all that the estimates depend on."""
         return storage.digest([self.inputs.model_dump(), self.output], self._arrays())
 
     def save(self, path: str | Path) -> None:
+        """Write the model as a safetensors file, which `js.load_model` opens."""
         about = {
             "units": {"length": "mm", "momentum": "GeV"},
             "inputs": self.inputs.model_dump(),
@@ -125,16 +135,18 @@ class Dipz:
         )
 
 
-def flatten_jets(jets: ak.Array, track_fields: tuple[str, ...]) -> tuple[Lists, Lists]:
-    """Return events of jets, and jets of tracks, from the event record's `jets`."""
-    flat = Lists.of(jets, ("pt", "eta"), "jets")
-    if "tracks" not in jets.fields:
-        raise InputError("The jets have no tracks. Build them with js.jets(pt=, eta=, tracks=).")
-    return flat, Lists.of(split(jets["tracks"])[1], track_fields, "tracks")
-
-
 def load_model(name: str | Path = "default") -> Dipz:
-    """Load a shipped model, `default` or `paper`, or the model file at a path."""
+    """Load a DIPz model.
+
+    Args:
+        name: `default`, which needs only what every experiment's tracks have; `paper`, the
+            published architecture; or the path of a model file.
+
+    Example:
+        >>> js.load_model("paper").predict(js.read(js.sample("ttbar")).jets).z
+    """
+    if not isinstance(name, str | Path):
+        raise InputError(f"Give a model's name or path, and not a {type(name).__name__}.")
     path = (
         storage.SHIPPED / f"dipz_{name}{storage.SUFFIX}" if name in SHIPPED_MODELS else Path(name)
     )
@@ -145,4 +157,6 @@ def load_model(name: str | Path = "default") -> Dipz:
         )
     about, arrays = storage.load(path, "dipz")
     network = DeepSets(*(storage.layers_from_arrays(stack, arrays) for stack in STACKS))
-    return Dipz(Inputs(**about["inputs"]), network, about["output"], about["training"])
+    model = Dipz(Inputs(**about["inputs"]), network, about["output"], about["training"])
+    logger.info("Loaded DIPz with %d weights from %s.", model.n_weights, path)
+    return model

@@ -4,10 +4,11 @@ Like the inputs, this is written once for NumPy, CuPy, PyTorch and the ONNX trac
 """
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from jetsieve.kernels.compile import Array
+from jetsieve.kernels.arrays import Floats
 from jetsieve.kernels.tracks import NO_SEED_ERROR
+from jetsieve.models.formulas import Library, Operand
 
 Output = Literal["gaussian", "mixture"]
 _COMPONENT_SEEDS = (0, 0, 1, 2, None)
@@ -21,17 +22,21 @@ _MAX_LOG = 12.0
 """Bounds every exponent, so that σ stays positive and finite on inputs unlike any in training."""
 
 
-class Estimate(NamedTuple):
-    """Flat, one entry a jet. The density of z is Σ weight × Normal(mean, width)."""
+class Density(NamedTuple):
+    """The parts of an `Estimate` that the network gives, with a list entry for each Gaussian."""
 
-    z: Array
-    sigma: Array
-    weights: Sequence[Array]
-    means: Sequence[Array]
-    widths: Sequence[Array]
+    z: Operand
+    sigma: Operand
+    weights: Sequence[Operand]
+    means: Sequence[Operand]
+    widths: Sequence[Operand]
 
 
-def evidence(weights: Array) -> Array:
+Estimate = Density
+"""Only for the pile-up processor, until it takes `models.protocols.Estimate`."""
+
+
+def evidence(weights: Floats) -> Floats:
     """The (components, jets) weights as the likelihood ratio is to take them.
 
     A pile-up jet often has a seed at the hard vertex, from stray tracks, so such a match is less
@@ -41,19 +46,21 @@ def evidence(weights: Array) -> Array:
     if len(weights) == 1:
         return weights
     belief = weights.copy()
+    # The first two are the core and the tail of one seed.
     belief[:2] = weights[0] + weights[1]
-    return weights / (1 + (1 - belief).clip(0) / _DOUBT)
+    lowered: Floats = weights / (1 + (1 - belief).clip(0) / _DOUBT)
+    return lowered
 
 
-def decode(output: Output, raw: Any, seeds: Any, xp: Any) -> Estimate:
-    """Turn the last layer's (outputs, jets) into an estimate."""
+def decode(output: Output, raw: Operand, seeds: Operand, xp: Library) -> Density:
+    """Turn the last layer's (outputs, jets) into each jet's density in z."""
 
-    def exp(x: Array) -> Array:
+    def exp(x: Operand) -> Operand:
         return xp.exp(xp.clip(x, -_MAX_LOG, _MAX_LOG))
 
     if output == "gaussian":
         sigma = exp(raw[1] * -0.5)
-        return Estimate(raw[0], sigma, [sigma / sigma], [raw[0]], [sigma])
+        return Density(raw[0], sigma, [sigma / sigma], [raw[0]], [sigma])
 
     odds, means, widths = [], [], []
     for k, seed in enumerate(_COMPONENT_SEEDS):
@@ -68,4 +75,4 @@ def decode(output: Output, raw: Any, seeds: Any, xp: Any) -> Estimate:
         z, most = xp.where(odds[k] > most, means[k], z), xp.maximum(odds[k], most)
     # One σ cannot describe a mixture, so the network learns it: 68% of jets lie within z ± σ.
     sigma = exp(raw[WIDTHS[output] - 1]) * seeds[1][0]
-    return Estimate(z, sigma, [x / total for x in odds], means, widths)
+    return Density(z, sigma, [x / total for x in odds], means, widths)

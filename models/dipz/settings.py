@@ -5,8 +5,9 @@ from typing import ClassVar, Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from jetsieve.kernels.device import DeviceName
-from jetsieve.models.dipz.features import Inputs, TrackSelection
+from jetsieve.models.dipz.features import Inputs
 from jetsieve.models.dipz.output import Output
+from jetsieve.models.track_selection import TrackSelection
 from jetsieve.settings import Settings
 
 

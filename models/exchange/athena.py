@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from jetsieve.models.dipz.features import TrackSelection
+from jetsieve.models.track_selection import TrackSelection
 
 
 class Variable(NamedTuple):

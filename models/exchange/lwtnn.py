@@ -14,9 +14,10 @@ from jetsieve.errors import InputError
 from jetsieve.kernels.deep_sets import DeepSets
 from jetsieve.kernels.dense import Layer
 from jetsieve.models import affine
-from jetsieve.models.dipz.features import Inputs, TrackSelection
+from jetsieve.models.dipz.features import Inputs
 from jetsieve.models.dipz.model import Dipz
 from jetsieve.models.exchange import athena
+from jetsieve.models.track_selection import TrackSelection
 
 _OUTPUTS = ["z", "negLogSigma2"]
 

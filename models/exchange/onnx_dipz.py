@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from jetsieve.kernels.tracks import NO_SEED_ERROR, REACH, SEEDS, SLACK
-from jetsieve.models.dipz.features import JET_FEATURES, TRACK_FEATURES, TrackSelection, seed_columns
+from jetsieve.models.dipz.features import JET_FEATURES, TRACK_FEATURES, seed_columns
 from jetsieve.models.dipz.model import Dipz
 from jetsieve.models.dipz.output import COMPONENTS, WIDTHS, decode
 from jetsieve.models.exchange import athena
 from jetsieve.models.exchange.tracer import Graph
+from jetsieve.models.track_selection import TrackSelection
 
 _JET_FIELDS = ("pt", "eta")
 

@@ -74,6 +74,7 @@ class Variable(OneVariable[VariableSettings]):
 
     method = "variable"
     settings_class = VariableSettings
+    needs_fit = False
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -83,7 +84,9 @@ class Variable(OneVariable[VariableSettings]):
         self._measure_side(sample)
 
     def score(self, columns: Columns, device: DeviceName = "cpu") -> Array:
-        return columns[self.settings.variable].astype(np.float32)
+        column = columns[self.settings.variable]
+        # Scores crowd at 1, where single precision would tie them.
+        return column.astype(np.result_type(column, np.float32))
 
 
 class DDTSettings(VariableSettings):

@@ -91,6 +91,7 @@ class Tagger(abc.ABC, Generic[S]):
     fewest: ClassVar[tuple[int, int]] = (0, 1)
     """The signal and background jets that a fit needs."""
     reads_constituents: ClassVar[bool] = False
+    needs_fit: ClassVar[bool] = True
     settings: S
 
     def __init__(self, **settings: Any) -> None:
@@ -126,7 +127,7 @@ class Tagger(abc.ABC, Generic[S]):
     def score(self, columns: Columns, device: DeviceName = "cpu") -> Array:
         """`predict` for columns that are known to be measured, and without its checks."""
 
-    def fit(self, table: Any) -> Self:
+    def fit(self, table: Any, origin: Any = None) -> Self:
         """Fit to every jet of the table whose columns are measured, and return the tagger."""
         if CONSTITUENTS in self.inputs and not self.reads_constituents:
             raise InputError(
@@ -139,8 +140,10 @@ class Tagger(abc.ABC, Generic[S]):
             with threadpool_limits(1, "blas"):
                 self._fit(sample)
         except BaseException:
-            self.arrays = {}
+            self.arrays, self.training = {}, {}
             raise
+        if origin is not None:
+            self.training["origin"] = origin
         oriented = self.orient(self.score(sample.columns))
         self.arrays["edges"] = score_edges(oriented, sample.signal, sample.evaluation)
         if sample.evaluation[sample.signal].sum() > 0:
@@ -149,22 +152,26 @@ class Tagger(abc.ABC, Generic[S]):
 
     def predict(self, table: Any, device: DeviceName = "auto") -> Array:
         """Each jet's score, or NaN where one of its inputs is not measured."""
-        if self.method != "variable":
-            self.require_fitted()
+        self.require_fitted()
         columns = columns_of(table, self.inputs)
         keep = self._usable(columns, self.inputs)[0]
         if keep.all():
             return self.score(columns, device)
-        scores = np.full(len(keep), np.nan, np.float32)
-        scores[keep] = self.score({name: x[keep] for name, x in columns.items()}, device)
+        measured = self.score({name: x[keep] for name, x in columns.items()}, device)
+        scores = np.full(len(keep), np.nan, measured.dtype)
+        scores[keep] = measured
         return scores
 
     def orient(self, score: Array) -> Array:
         """Turn scores so that they rise towards signal, or back."""
         return score if self.signal_side == "high" else -score
 
+    @property
+    def is_fitted(self) -> bool:
+        return "jets" in self.training
+
     def require_fitted(self) -> None:
-        if "edges" not in self.arrays:
+        if self.needs_fit and not self.is_fitted:
             raise InputError(f"This {self.title} tagger has not been fitted. Call fit first.")
 
     def save(self, path: str | Path) -> None:
@@ -184,7 +191,7 @@ class Tagger(abc.ABC, Generic[S]):
 
     def __repr__(self) -> str:
         text = f"{self.title} tagger on {', '.join(self.inputs)}"
-        if not self.arrays:
+        if not self.is_fitted:
             return f"{text}, not fitted"
         jets = self.training["jets"]
         return (

@@ -45,7 +45,7 @@ class Flat(Tagger[TaggerSettings]):
         if isinstance(base, str):
             base = Variable(variable=base, side=side, **shared)
         self.base = base or strongest_classifier(VARIABLES, **shared)
-        self._fits_base, self._chooses_inputs = not self.base.arrays, base is None
+        self._fits_base, self._chooses_inputs = not self.base.is_fitted, base is None
 
     @property
     def title(self) -> str:
@@ -63,13 +63,13 @@ class Flat(Tagger[TaggerSettings]):
     def table(self) -> CdfTable:
         return CdfTable(*(self.arrays[name] for name in CdfTable._fields))
 
-    def fit(self, table: Any) -> "Flat":
+    def fit(self, table: Any, origin: Any = None) -> "Flat":
         if self._chooses_inputs:
             inputs = strongest_inputs(names_in(table))
             self.base = strongest_classifier(inputs, **self.settings.model_dump())
         if self._fits_base:
-            self.base.fit(table)
-        return super().fit(table)
+            self.base.fit(table, origin)
+        return super().fit(table, origin)
 
     def base_score(self, columns: Columns, device: DeviceName = "cpu") -> Array:
         """Rising towards signal. A network's is its logit, which does not saturate."""

@@ -8,8 +8,8 @@ import torch
 
 import jetsieve as js
 from jetsieve.kernels.jagged import parents
-from jetsieve.models.dipz.model import flatten_jets
 from jetsieve.models.dipz.module import DipzModule
+from jetsieve.models.prediction import flatten_jets
 
 both = pytest.mark.parametrize("name", ["paper", "default"])
 

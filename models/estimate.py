@@ -1,0 +1,40 @@
+"""What a z model gives for its jets."""
+
+from dataclasses import dataclass
+
+from jetsieve.kernels.arrays import Floats
+from jetsieve.kernels.device import module_of
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """Each jet's z along the beam, in mm, on the device that held the jets.
+
+    The density of z is Σ weight × Normal(mean, width), with the Gaussians in any order.
+
+    Attributes:
+        z: (jets,) The best single value.
+        sigma: (jets,) Its error.
+        weights: (Gaussians, jets) Each jet's add up to 1.
+        means: (Gaussians, jets)
+        widths: (Gaussians, jets)
+        evidence: (Gaussians, jets) The weights as the likelihood ratio is to take them. A model
+            lowers those of Gaussians that would match a vertex by chance too often.
+    """
+
+    z: Floats
+    sigma: Floats
+    weights: Floats
+    means: Floats
+    widths: Floats
+    evidence: Floats
+
+    @classmethod
+    def gaussian(cls, z: Floats, sigma: Floats) -> "Estimate":
+        """Return the estimate whose density is one Gaussian for each jet."""
+        ones = module_of(z).ones_like(z)[None]
+        return cls(z, sigma, ones, z[None], sigma[None], ones)
+
+    def __getitem__(self, parts: slice) -> tuple[Floats, ...]:
+        """Only for `processors/pileup_fills.py`, until it names the parts."""
+        return (self.z, self.sigma, self.weights, self.means, self.widths)[parts.start :]

@@ -1,0 +1,116 @@
+"""Apply a z model to a user's events of jets, with the checks that a run makes."""
+
+import warnings
+from dataclasses import dataclass
+
+import awkward as ak
+import numpy as np
+
+from jetsieve.errors import InputError
+from jetsieve.kernels.arrays import Floats, Integers
+from jetsieve.kernels.device import Device, DeviceName, device_of, get_device, module_of
+from jetsieve.kernels.jagged import Lists, split, values
+from jetsieve.models.dipz.typical import check_sample
+from jetsieve.models.estimate import Estimate
+from jetsieve.models.formulas import wrap_angle
+from jetsieve.models.z_model import ZModel, checked_estimate, select_tracks, training_record
+
+MIXTURE_FIELDS = ("weight", "mean", "width", "evidence")
+MAX_ABS_ETA = 20.0
+"""No detector reaches half as far, so a jet beyond it holds a sentinel."""
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Awkward arrays of events × jets, in mm.
+
+    Attributes:
+        z: Each jet's position along the beam.
+        sigma: Its error: 68% of jets lie within z ± sigma.
+        mixture: Each jet's whole density in z, as a list of Gaussians in any order. Each has a
+            `weight`, `mean` and `width`, and its `evidence`, the weight as `js.llr` takes it.
+    """
+
+    z: ak.Array
+    sigma: ak.Array
+    mixture: ak.Array
+
+
+def predict(model: ZModel, jets: ak.Array, device: DeviceName = "auto") -> Prediction:
+    """Predict with any z model. See `Dipz.predict`."""
+    flat, given_tracks = flatten_jets(jets, model.track_fields)
+    home, worker = device_of(flat.offsets), get_device(device)
+    flat, given_tracks = _put(flat, worker), _put(given_tracks, worker)
+    _check_jets(flat)
+    tracks, not_finite = select_tracks(model, given_tracks)
+    check_sample(flat, given_tracks, tracks, training_record(model).get("typical", {}))
+    if not_finite:
+        warnings.warn(f"{not_finite} tracks are not finite and were left out.", stacklevel=3)
+    estimate = checked_estimate(model, flat.columns, _with_wrapped_angles(tracks))
+    at_home = {name: home.put(part) for name, part in vars(estimate).items()}
+    return _as_prediction(home.put(flat.offsets), Estimate(**at_home))
+
+
+def flatten_jets(jets: ak.Array, track_fields: tuple[str, ...]) -> tuple[Lists, Lists]:
+    """Return events of jets, and jets of tracks, from the event record's `jets`."""
+    if not isinstance(jets, ak.Array):
+        raise InputError(
+            f"The jets are a {type(jets).__name__}. Give an Awkward array of events × jets, as "
+            "from js.read(path).jets or js.jets."
+        )
+    offsets, flat = split(jets, "jets")
+    if "tracks" not in flat.fields:
+        raise InputError("The jets have no tracks. Build them with js.jets(pt=, eta=, tracks=).")
+    track_offsets, tracks = split(flat.layout["tracks"], "tracks")
+    return (
+        Lists(offsets, _columns(flat, ("pt", "eta"), "jets")),
+        Lists(track_offsets, _columns(tracks, track_fields, "tracks")),
+    )
+
+
+def _columns(records: ak.Array, fields: tuple[str, ...], name: str) -> dict[str, Floats]:
+    layout, present = records.layout, records.fields
+    if missing := [field for field in fields if field not in present]:
+        raise InputError(
+            f"The {name} have no {', '.join(missing)}, only {', '.join(present) or 'no fields'}. "
+            "Add what is missing, or use a model that does without it."
+        )
+    # A field of the layout costs a fraction of one of the array, which shows in small calls.
+    return {field: values(layout[field], f"{name}.{field}") for field in fields}
+
+
+def _put(lists: Lists, device: Device) -> Lists:
+    columns = {name: device.put(column) for name, column in lists.columns.items()}
+    return Lists(device.put(lists.offsets), columns)
+
+
+def _check_jets(jets: Lists) -> None:
+    xp = module_of(jets.offsets)
+    sound = (jets["pt"] > 0) & xp.isfinite(jets["pt"]) & (abs(jets["eta"]) < MAX_ABS_ETA)
+    if not sound.all():
+        event = int((jets.offsets <= sound.argmin()).sum()) - 1
+        raise InputError(
+            f"A jet of event {event} has a pT that is not positive, or a pT or η that is not "
+            "finite or not measured. Select jets first, as js.jets does."
+        )
+
+
+def _with_wrapped_angles(tracks: Lists) -> Lists:
+    dphi = tracks.columns.get("dphi")
+    if dphi is None or len(dphi) == 0 or abs(dphi).max() <= np.pi:
+        return tracks
+    return Lists(tracks.offsets, {**tracks.columns, "dphi": wrap_angle(dphi, module_of(dphi))})
+
+
+def _as_prediction(offsets: Integers, estimate: Estimate) -> Prediction:
+    index = ak.index.Index64(offsets)
+    parts = estimate.weights, estimate.means, estimate.widths, estimate.evidence
+    gaussians = ak.contents.RecordArray(
+        [ak.contents.NumpyArray(part.T.ravel()) for part in parts], list(MIXTURE_FIELDS)
+    )
+    contents = (
+        ak.contents.NumpyArray(estimate.z),
+        ak.contents.NumpyArray(estimate.sigma),
+        ak.contents.RegularArray(gaussians, len(estimate.weights)),
+    )
+    return Prediction(*(ak.Array(ak.contents.ListOffsetArray(index, x)) for x in contents))

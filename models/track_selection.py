@@ -1,0 +1,72 @@
+"""Which tracks a z model sees. The cuts are written once, for arrays and for the ONNX tracer."""
+
+from typing import Literal
+
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+
+from jetsieve.kernels.device import module_of
+from jetsieve.kernels.jagged import Lists
+from jetsieve.kernels.tracks import keep_highest
+from jetsieve.models.formulas import Library, Operand, Operands
+from jetsieve.settings import Settings
+
+_LEAST_Z_ERROR = 1e-9
+"""mm. An error of zero would be an infinite weight."""
+
+
+class TrackSelection(Settings):
+    """The tracks that a model sees. It is stored with the model and applied wherever it runs."""
+
+    min_pt: NonNegativeFloat = 1.0
+    """Tracks need a pT above this, in GeV."""
+    max_abs_z: PositiveFloat | None = 250.0
+    """mm. Tracks from far outside the beam spot are badly measured or secondary."""
+    max_tracks: PositiveInt = 40
+    """The most tracks that a jet keeps."""
+    rank_by: Literal["pt", "d0"] = "pt"
+    """A jet with more tracks keeps those for which this is largest in size."""
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        """The fields of the tracks that the selection reads."""
+        return tuple(dict.fromkeys(("z", "pt", self.rank_by)))
+
+    def passes(self, track: Operands) -> Operand:
+        """Return the mask of the tracks that pass the cuts, before they are counted."""
+        passing = track["pt"] > self.min_pt
+        if self.max_abs_z is not None:
+            passing &= abs(track["z"]) < self.max_abs_z
+        return passing
+
+    def ranking(self, track: Operands) -> tuple[Operand, Operand]:
+        """Return the key of which the highest are kept, and that of which the lower wins a tie."""
+        return abs(track[self.rank_by]), track["z"]
+
+
+def are_finite(track: Operands, xp: Library) -> Operand:
+    """Return the mask of the tracks whose fields, and whose weight 1 / z_error², are finite."""
+    first, *others = track.values()
+    finite = xp.isfinite(first)
+    for column in others:
+        finite &= xp.isfinite(column)
+    if "z_error" in track:
+        finite &= track["z_error"] > _LEAST_Z_ERROR
+    return finite
+
+
+def apply_selection(selection: TrackSelection | None, tracks: Lists) -> tuple[Lists, int]:
+    """Return the selected tracks as float32, and how many were left out as not finite."""
+    xp = module_of(tracks.offsets)
+    columns = {name: column.astype("f4", copy=False) for name, column in tracks.columns.items()}
+    tracks = Lists(tracks.offsets, columns)
+    keep = are_finite(columns, xp)
+    not_finite = len(keep) - int(xp.count_nonzero(keep))
+    if selection is None:
+        return tracks.select(keep), not_finite
+
+    tracks = tracks.select(keep & selection.passes(columns))
+    counts = tracks.offsets[1:] - tracks.offsets[:-1]
+    if len(counts) and counts.max() > selection.max_tracks:
+        key, tie_break = selection.ranking(tracks.columns)
+        tracks = tracks.select(keep_highest(tracks.offsets, key, tie_break, selection.max_tracks))
+    return tracks, not_finite
