@@ -4,6 +4,7 @@ import json
 import shlex
 import shutil
 import sys
+import tempfile
 import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
@@ -11,8 +12,6 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
-
-import cloudpickle
 
 from jetsieve.atomic import write_text
 from jetsieve.condor import pool
@@ -27,6 +26,7 @@ from jetsieve.condor.job_files import (
 )
 from jetsieve.condor.settings import BatchSettings
 from jetsieve.errors import InputError, JetsieveError
+from jetsieve.execution.pickling import from_bytes, naming_missing_modules, to_bytes
 
 FOLDER = "condor"
 FINAL = "final"
@@ -66,7 +66,7 @@ class Batch:
         final: Callable[[Path, list[Path]], object],
         settings: BatchSettings,
     ) -> "Batch":
-        """Write all that the jobs need.
+        """Write all that the jobs need into `output`/condor, in place of any earlier batch.
 
         `final` takes `output` and the jobs' folders, on this machine.
         """
@@ -76,38 +76,67 @@ class Batch:
                 "HTCondor cannot work in a folder whose path has '$(' or a line break. Choose "
                 "another for the output."
             )
-        shutil.rmtree(folder, ignore_errors=True)
-        (folder / "logs").mkdir(parents=True)
-        write_script(folder, settings, ["-m", "jetsieve", "condor", "work"], 'mkdir -p "$1"')
+        earlier = _batch_in(output)
+        output.mkdir(parents=True, exist_ok=True)
+        # Written aside first, so that a job that cannot be written leaves nothing behind.
+        with tempfile.TemporaryDirectory(prefix=f".{FOLDER}-", dir=output) as scratch:
+            batch = cls(Path(scratch), uuid.uuid4().hex, settings, {})
+            batch._write_jobs(jobs, final)
+            batch.write_dag()
+            if earlier:
+                earlier._remove_files()
+            (folder / "logs").mkdir(parents=True, exist_ok=True)
+            # The state goes first, since it marks the folder as ours.
+            (batch.folder / _STATE).replace(folder / _STATE)
+            for path in list(batch.folder.iterdir()):
+                path.replace(folder / path.name)
+        batch.folder = folder
+        return batch
+
+    def _write_jobs(self, jobs: Sequence[Job], final: Callable[[Path, list[Path]], object]) -> None:
+        folder = self.folder
+        write_script(folder, self.settings, ["-m", "jetsieve", "condor", "work"], 'mkdir -p "$1"')
         write_text(
             folder / f"{FINAL}.sh",
             f"exec {shlex.quote(sys.executable)} -m jetsieve condor work {FINAL}\n",
         )
-        batch = cls(folder, uuid.uuid4().hex, settings, {})
         for number, job in enumerate(jobs):
             name = f"job{number:05d}"
             _pack(folder / f"{name}.work", job.work)
-            batch.jobs[name] = {
-                "memory": settings.memory,
+            self.jobs[name] = {
+                "memory": self.settings.memory,
                 "inputs": [link(folder, *x) for x in job.inputs.items()],
             }
-        parts = list(batch.jobs)
+        parts = list(self.jobs)
         _pack(
             folder / f"{FINAL}.work",
             lambda own: final(own.absolute().parents[1], [own.with_name(x) for x in parts]),
         )
-        batch.write_dag()
-        return batch
+
+    def _remove_files(self) -> None:
+        """Remove what the jobs and DAGMan read and wrote. Anything else may be the user's."""
+        files = list(self.folder.glob(f"{_DAG}*"))
+        for name in (*self.jobs, FINAL):
+            if (self.folder / name).is_dir():
+                shutil.rmtree(self.folder / name)
+            files += [self.folder / f"{name}.{kind}" for kind in ("work", "sub")]
+            files += [self.folder / "logs" / f"{name}.{kind}" for kind in ("out", "err", "log")]
+        files += [self.folder / name for job in self.jobs.values() for name in job["inputs"]]
+        for path in files:
+            path.unlink(missing_ok=True)
 
     @classmethod
     def load(cls, output: Path) -> "Batch":
+        """The batch that `create` wrote for `output`."""
         folder = output.absolute() / FOLDER
-        if not (folder / _STATE).exists():
+        try:
+            state = json.loads((folder / _STATE).read_text(encoding="utf-8"))
+            run, settings, jobs = state["run"], state["settings"], state["jobs"]
+        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
             raise InputError(
                 f"{output} holds no batch. Give the folder of 'jetsieve condor submit'."
-            )
-        state = json.loads((folder / _STATE).read_text(encoding="utf-8"))
-        return cls(folder, state["run"], BatchSettings(**state["settings"]), state["jobs"])
+            ) from None
+        return cls(folder, run, BatchSettings(**settings), jobs)
 
     def _is_done(self, name: str) -> bool:
         return (self.folder / name / _DONE).exists()
@@ -116,9 +145,11 @@ class Batch:
         """Write the submit files and the DAG for what is not done."""
         state = {"run": self.run, "settings": self.settings.model_dump(), "jobs": self.jobs}
         write_text(self.folder / _STATE, json.dumps(state))
-        for old in (*self.folder.glob(f"{_DAG}*"), *self.folder.glob("logs/*.log")):
-            old.unlink()
-        left, lines = [name for name in self.jobs if not self._is_done(name)], []
+        logs = [self.folder / "logs" / f"{name}.log" for name in (*self.jobs, FINAL)]
+        for old in (*self.folder.glob(f"{_DAG}*"), *logs):
+            old.unlink(missing_ok=True)
+        left = [name for name in self.jobs if not self._is_done(name)]
+        lines = []
         for name in left:
             inputs = [f"{name}.work", *self.jobs[name]["inputs"]]
             commands = submit_commands(self.settings, self.run, inputs, f"logs/{name}")
@@ -214,15 +245,31 @@ class Batch:
         pool.remove(self.run)
 
 
+def _batch_in(output: Path) -> Batch | None:
+    """The earlier batch, if there is one. Anything else in its place is refused."""
+    folder = output / FOLDER
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        return None
+    try:
+        return Batch.load(output)
+    except InputError:
+        raise InputError(
+            f"{folder} is not from 'jetsieve condor submit', which needs that name. Rename it, or "
+            "use another folder for the output."
+        ) from None
+
+
 def refuse_unfinished(output: Path, overwrite: bool) -> None:
     """A folder has one batch. One that is replaced has its jobs removed first."""
-    if (output / FOLDER).exists():
-        if not overwrite:
-            raise InputError(
-                f"{output} holds a batch already. Use 'jetsieve condor status' or 'resubmit', or "
-                "--overwrite."
-            )
-        Batch.load(output).cancel()
+    earlier = _batch_in(output)
+    if earlier is None:
+        return
+    if not overwrite:
+        raise InputError(
+            f"{output} holds a batch already. Use 'jetsieve condor status' or 'resubmit', or "
+            "--overwrite."
+        )
+    earlier.cancel()
 
 
 def is_moving(states: Sequence[Status]) -> bool:
@@ -238,7 +285,7 @@ def _pack(path: Path, work: Callable[[Path], object]) -> None:
 
     Its first line is the version that wrote it.
     """
-    path.write_bytes(f"{version('jetsieve')}\n".encode() + cloudpickle.dumps(work))
+    path.write_bytes(f"{version('jetsieve')}\n".encode() + to_bytes(work))
 
 
 def work(name: str) -> None:
@@ -250,5 +297,6 @@ def work(name: str) -> None:
             f"{version('jetsieve')}. Install the same version on both."
         )
     Path(name).mkdir(exist_ok=True)
-    cloudpickle.loads(payload)(Path(name))
+    with naming_missing_modules("This job"):
+        from_bytes(payload, "This job")(Path(name))
     (Path(name) / _DONE).touch()

@@ -43,7 +43,7 @@ class _Job(HTCondorJob):  # type: ignore[misc]
         return description(commands | {"arguments": arguments, "transfer_output_files": '""'})
 
     async def _submit_job(self, script_filename: str) -> str:
-        spool = ["-spool"] * self.job.rules().spool
+        spool = ["-spool"] if self.job.rules().spool else []
         return await asyncio.to_thread(
             pool.call, "condor_submit", *spool, script_filename, cwd=self.folder
         )
@@ -111,6 +111,17 @@ def _free_port(host: str, ports: tuple[int, int] | None) -> int:
     )
 
 
+def _worker_arguments(ports: tuple[int, int] | None) -> list[str]:
+    """Of the Python that a job runs."""
+    arguments = ["-m", "distributed.cli.dask_worker"]
+    arguments += ["--nthreads", "1", "--no-nanny", "--memory-limit", "0", "--death-timeout", "60"]
+    arguments += ["--tls-ca-file", _CERTIFICATE, "--tls-cert", _CERTIFICATE, "--tls-key", _KEY]
+    arguments += ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    if ports:
+        arguments += ["--worker-port", f"{ports[0]}:{ports[1]}"]
+    return arguments
+
+
 @contextmanager
 def condor_workers(
     processor: Processor, settings: JobSettings, workers: int, host: str | None, parent: Path | None
@@ -132,23 +143,8 @@ def condor_workers(
         ):
             (folder / name).touch(0o600)
             (folder / name).write_text(text)
-        arguments = [
-            *(
-                "-m",
-                "distributed.cli.dask_worker",
-                "--nthreads",
-                "1",
-                "--no-nanny",
-                "--memory-limit",
-                "0",
-            ),
-            *("--tls-ca-file", _CERTIFICATE, "--tls-cert", _CERTIFICATE, "--tls-key", _KEY),
-            *("--no-dashboard", "--dashboard-address", "127.0.0.1:0", "--death-timeout", "60"),
-            *(("--worker-port", "{}:{}".format(*ports)) if ports else ()),
-        ]
-        write_script(
-            folder, settings, arguments, "export DASK_DISTRIBUTED__WORKER__HTTP__ROUTES='[]'"
-        )
+        no_pages = "export DASK_DISTRIBUTED__WORKER__HTTP__ROUTES='[]'"
+        write_script(folder, settings, _worker_arguments(ports), no_pages)
         # dask-jobqueue insists on resources, which our own description then replaces.
         job = {
             "cores": 1,

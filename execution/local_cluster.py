@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import dask
-import numpy as np
 from distributed import Client, Nanny, Scheduler, Security, SpecCluster
 
 from jetsieve.kernels.device import DeviceName, get_device
@@ -32,7 +31,7 @@ def is_loopback(host: str) -> bool:
 
 @contextmanager
 def local_cluster(workers: int, host: str | None, device: DeviceName) -> Iterator[Client]:
-    """Start single-threaded worker processes that share out the cores and the cards."""
+    """Start single-threaded worker processes that share out the cores and the GPUs."""
     host = host or "127.0.0.1"
     security = None if is_loopback(host) else Security.temporary()
     common = {"security": security, "protocol": "tls" if security else "tcp"}
@@ -40,7 +39,7 @@ def local_cluster(workers: int, host: str | None, device: DeviceName) -> Iterato
     environment = dict.fromkeys(
         ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), threads
     )
-    cards = _cards(device)
+    gpus = _gpus(device)
     specification = {
         number: {
             "cls": Nanny,
@@ -52,7 +51,7 @@ def local_cluster(workers: int, host: str | None, device: DeviceName) -> Iterato
                 "memory_limit": 0,
                 "silence_logs": logging.CRITICAL,
                 "env": environment
-                | ({"CUDA_VISIBLE_DEVICES": cards[number % len(cards)]} if cards else {}),
+                | ({"CUDA_VISIBLE_DEVICES": gpus[number % len(gpus)]} if gpus else {}),
             },
         }
         for number in range(workers)
@@ -75,11 +74,11 @@ def local_cluster(workers: int, host: str | None, device: DeviceName) -> Iterato
         os.environ.update(saved)
 
 
-def _cards(device: DeviceName) -> list[str]:
-    xp = get_device(device).xp
-    if xp is np:
+def _gpus(name: DeviceName) -> list[str]:
+    """The GPUs to share out, as CUDA_VISIBLE_DEVICES names them."""
+    device = get_device(name)
+    if device.name == "cpu":
         return []
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return (
-        visible.split(",") if visible else [str(k) for k in range(xp.cuda.runtime.getDeviceCount())]
-    )
+    if visible := os.environ.get("CUDA_VISIBLE_DEVICES"):
+        return visible.split(",")
+    return [str(number) for number in range(device.xp.cuda.runtime.getDeviceCount())]

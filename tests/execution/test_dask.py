@@ -1,9 +1,14 @@
+import importlib
+import logging
 import os
 import signal
+import sys
+import threading
 import time
 import urllib.error
 import urllib.request
 
+import cloudpickle
 import psutil
 import pytest
 from distributed import Client, LocalCluster
@@ -147,3 +152,106 @@ def test_the_watch_goes_on_while_an_answer_is_being_fetched(client, tmp_path):
         answers = workers.map(lambda *_: Stuck(), [0])
         with pytest.raises(LookupError):
             next(answers)
+
+
+@pytest.fixture
+def on_warning():
+    """`on_warning(act, times)` calls `act` at that many warnings, or else after a long silence."""
+    warnings, enough, threads = [], threading.Event(), []
+
+    class Listener(logging.Handler):
+        times = 1
+
+        def emit(self, record):
+            warnings.append(record.getMessage())
+            if len(warnings) >= self.times:
+                enough.set()
+
+    def start(act, times=1):
+        listener.times = times
+        threads.append(threading.Thread(target=lambda: (enough.wait(20), act())))
+        threads[-1].start()
+        return warnings
+
+    listener = Listener(logging.WARNING)
+    logging.getLogger("jetsieve").addHandler(listener)
+    yield start
+    logging.getLogger("jetsieve").removeHandler(listener)
+    for thread in threads:
+        thread.join()
+
+
+def test_a_scheduler_without_workers_says_so_and_goes_on_when_one_joins(
+    result, on_warning, monkeypatch
+):
+    monkeypatch.setattr("jetsieve.execution.dask_workers._LATER_REMINDERS", 0, raising=False)
+    options = {"processes": False, "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
+    with (
+        LocalCluster(n_workers=0, host="127.0.0.1", **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        warnings = on_warning(lambda: cluster.scale(1), times=2)
+        found = run(js.PileupProcessor(device="cpu"), TT, client=client)
+        assert len(warnings) >= 2
+        assert f"{cluster.scheduler_address} has no workers" in warnings[0]
+    assert_same_histograms(found, result)
+
+
+def test_a_frozen_worker_does_not_hold_up_the_start_in_silence(client, on_warning):
+    frozen = min(client.run(os.getpid).values())
+    os.kill(frozen, signal.SIGSTOP)
+    warnings = on_warning(lambda: os.kill(frozen, signal.SIGCONT))
+    with dask_workers(client, js.PileupProcessor(device="cpu")) as workers:
+        assert list(workers.map(lambda _, item: 2 * item, [1])) == [(1, 2)]
+    assert "workers to answer" in warnings[0]
+
+
+@pytest.fixture
+def my_cuts(tmp_path, monkeypatch):
+    """A module that only this process can import."""
+    (tmp_path / "my_cuts.py").write_text("def even(events): return events.event % 2 == 0")
+    monkeypatch.syspath_prepend(tmp_path)
+    yield importlib.import_module("my_cuts")
+    del sys.modules["my_cuts"]
+
+
+def test_a_module_that_workers_lack_is_named_and_the_cure_works(client, my_cuts, capfd):
+    def count(processor, _):
+        return processor.even.__name__
+
+    processor = js.PileupProcessor(device="cpu")
+    processor.even = my_cuts.even
+    for sent, function in ((processor, count), (None, my_cuts.even)):
+        with (
+            pytest.raises(js.InputError, match=r"no module 'my_cuts'.*by_value\(my_cuts\)"),
+            dask_workers(client, sent) as workers,
+        ):
+            list(workers.map(function, [0]))
+    assert "Traceback" not in capfd.readouterr().err
+    cloudpickle.register_pickle_by_value(my_cuts)
+    try:
+        with dask_workers(client, processor) as workers:
+            assert list(workers.map(count, [0])) == [(0, "even")]
+    finally:
+        cloudpickle.unregister_pickle_by_value(my_cuts)
+
+
+def test_a_function_that_cannot_be_pickled_gives_one_message(client):
+    lock = threading.Lock()
+
+    def select_events(events):
+        with lock:
+            return events.event > 0
+
+    with pytest.raises(js.InputError, match=r"cannot be sent to another process .*lock"):
+        run(js.PileupProcessor(select_events=select_events), TT, client=client)
+
+
+def test_a_worker_unpickles_the_processor_once(client):
+    def note(processor, _):
+        processor.append(0)
+        return os.getpid(), len(processor)
+
+    with dask_workers(client, []) as workers:
+        answers = [answer for _, answer in workers.map(note, range(8))]
+    assert len(set(answers)) == 8
