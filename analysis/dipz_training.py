@@ -98,7 +98,7 @@ def _parts(fileset: Fileset, study: DipzStudy, fields: tuple[str, ...]) -> list[
     for name, dataset in resolve(fileset).items():
         for file in dataset.files:
             file = File(file.path, file.tree or (given.tree if given else None))
-            with closing(open_source(*file)) as source:
+            with closing(open_source(file.path, file.tree)) as source:
                 layout = layout_for(source, given)
                 jet_branches(layout, fields, file.path)
                 if "true_z" not in layout.jets:
@@ -131,7 +131,7 @@ def _stream(
 ) -> Iterator[tuple[Columns, Lists]]:
     for part in parts:
         counts: Counter[str] = Counter()
-        with closing(open_source(*part.file)) as source:
+        with closing(open_source(part.file.path, part.file.tree)) as source:
             for start in range(part.start, part.stop, _CHUNK_EVENTS):
                 chunk = Chunk(source, start, min(start + _CHUNK_EVENTS, part.stop))
                 jets, _ = read_jets(chunk, part.layout, selection, fields)

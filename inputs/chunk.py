@@ -84,6 +84,7 @@ class Chunk:
 def require_branches(source: Source, names: Iterable[str]) -> None:
     """Refuse a source that lacks a branch, and suggest what may have been meant."""
     for name in map(branch_of, names):
+        source.refuse_repeated(name)
         if name not in source.names:
             close = difflib.get_close_matches(name, source.names, 3, 0.7)
             hint = f" It has {', '.join(close)}." if close else ""

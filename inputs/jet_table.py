@@ -73,12 +73,14 @@ def read_table(
     table = {
         name: _constituents(jets, layout)
         if name == "constituents"
-        else jets.column(column, layout.scale(name)).astype(
-            np.float64 if name == "weight" else np.float32, copy=False
-        )
+        else _as_floats(jets.column(column, layout.scale(name)), name)
         for name, column in columns.items()
     }
     return jets, table
+
+
+def _as_floats(flat: Array, name: str) -> Array:
+    return flat.astype(np.result_type(flat, "f8" if name == "weight" else "f4"), copy=False)
 
 
 def _constituents(jets: Collection, layout: Layout) -> ak.Array:

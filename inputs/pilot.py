@@ -17,7 +17,7 @@ def first_sources(
     """Yield each dataset's files, open and with their layouts, until `most` had entries."""
     for name, dataset in datasets.items():
         opened = 0
-        for path, tree in dataset.files:
+        for path, tree, *_ in dataset.files:
             # The run itself retries and reports a file that cannot be read.
             with (
                 suppress(ReadError),

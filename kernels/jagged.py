@@ -8,13 +8,13 @@ import awkward as ak
 import numpy as np
 
 from jetsieve.errors import InputError
-from jetsieve.kernels import device
 from jetsieve.kernels.compile import Array, cpu_kernel, span
+from jetsieve.kernels.device import Device, module_of
 
 
 def offsets_from(counts: Array) -> Array:
     """Return the (N + 1,) offsets of N lists with the given lengths."""
-    xp = device.module_of(counts)
+    xp = module_of(counts)
     offsets = xp.zeros(len(counts) + 1, np.int64)
     xp.cumsum(counts, out=offsets[1:])
     return offsets
@@ -22,7 +22,7 @@ def offsets_from(counts: Array) -> Array:
 
 def parents(offsets: Array) -> Array:
     """Return, for each element, the index of the list that holds it."""
-    xp = device.module_of(offsets)
+    xp = module_of(offsets)
     if xp is np:
         return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
     return xp.searchsorted(offsets, xp.arange(int(offsets[-1])), side="right") - 1
@@ -121,10 +121,10 @@ class Lists:
     def __getitem__(self, field: str) -> Array:
         return self.columns[field]
 
-    def to(self, xp: Any) -> Self:
-        """Return the same lists in `numpy` or `cupy`."""
-        move = device.to_host if xp is np else xp.asarray
-        return type(self)(move(self.offsets), {k: move(x) for k, x in self.columns.items()})
+    def to(self, device: Device) -> Self:
+        """Return the same lists on `device`."""
+        columns = {name: device.put(column) for name, column in self.columns.items()}
+        return type(self)(device.put(self.offsets), columns)
 
     def slice(self, start: int, stop: int) -> Self:
         offsets = self.offsets[start : stop + 1]
@@ -135,6 +135,6 @@ class Lists:
         """Keep the elements where `keep` is true."""
         if keep.all():
             return self
-        index = device.module_of(keep).flatnonzero(keep)
+        index = module_of(keep).flatnonzero(keep)
         offsets = offsets_from(keep)[self.offsets]
         return type(self)(offsets, {k: x.take(index) for k, x in self.columns.items()})

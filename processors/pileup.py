@@ -155,13 +155,14 @@ class PileupProcessor(Processor):
     def analyse(
         self, chunk: Chunk, layout: Layout, dataset: str, events: Events, entries: Entries
     ) -> None:
-        fields, xp = self._track_fields(layout), device.get_device(self.settings.device).xp
+        fields, target = self._track_fields(layout), device.get_device(self.settings.device)
+        xp = target.xp
         record, counts = read_jets(chunk, layout, self.settings, fields, events.jet_mask)
         entries.counts |= counts
         # This is all that goes to the card.
         names = [name for name in ("pt", "eta", "true_z", "z", "sigma") if name in record.fields]
-        jets = Lists.of(record, names, "jets").to(xp)
-        tracks = Lists.of(split(record.tracks)[1], fields, "tracks").to(xp) if fields else None
+        jets = Lists.of(record, names, "jets").to(target)
+        tracks = Lists.of(split(record.tracks)[1], fields, "tracks").to(target) if fields else None
         weights = xp.asarray(np.stack([events.columns["weight"] * f for f in (1, *events.factors)]))
         sizes = xp.diff(jets.offsets)
         entries.counts |= {

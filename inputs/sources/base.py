@@ -1,15 +1,13 @@
 """What a layout needs of a container: branches by name."""
 
 import abc
-import hashlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import awkward as ak
-import fsspec
 
-from jetsieve.errors import JetsieveError, ReadError
+from jetsieve.errors import InputError, JetsieveError, ReadError
+from jetsieve.inputs.sources.remote import timed_out
 
 
 class Source(abc.ABC):
@@ -22,10 +20,27 @@ class Source(abc.ABC):
     """The same for a copy of the file, and different for other contents."""
     shuffled: bool = False
     """The jets of one event are not stored together."""
+    repeated: Mapping[str, Sequence[str]] = {}
+    """The names that several branches share, each with the paths of those branches."""
+    timeout: float | None = None
+    """Seconds that a server may stall."""
+
+    def refuse_repeated(self, name: str) -> None:
+        """Refuse a name that does not say which branch is meant."""
+        if name not in self.repeated:
+            return
+        paths = self.repeated[name]
+        if len(set(paths)) == len(paths):
+            cure = f"Name the one that you mean by its path: {' or '.join(paths)}."
+        else:
+            cure = "Nothing tells them apart: write the file again with different names."
+        raise InputError(f"{self.path} has {len(paths)} branches called {name}. {cure}")
 
     def read(self, names: Sequence[str], start: int, stop: int) -> dict[str, ak.Array]:
         """Return the named branches for the entries from `start` up to `stop`."""
-        with reading(self.path):
+        for name in names:
+            self.refuse_repeated(name)
+        with reading(self.path, self.timeout):
             arrays = self._read(names, start, stop)
             for name, array in arrays.items():
                 if len(array) != stop - start:
@@ -46,36 +61,25 @@ class Source(abc.ABC):
 
 
 @contextmanager
-def reading(path: str) -> Iterator[None]:
+def reading(path: str, timeout: float | None = None) -> Iterator[None]:
     """Report what a reader library raises as a `ReadError`. Damaged bytes can raise anything."""
     try:
         yield
     except (JetsieveError, MemoryError):
         raise
     except Exception as error:
+        if timed_out(error):
+            limit = "" if timeout is None else f" of {timeout:g} s"
+            raise ReadError(
+                f"Cannot read {path}: it timed out, as the server sent nothing within the time-out"
+                f"{limit}. Try again later or from another site, or allow a longer time-out."
+            ) from error
         # Further paragraphs are the library's advice to programmers.
         reason = " ".join(str(error).partition("\n\n")[0].split())[:300]
         raise ReadError(
             f"Cannot read {path} ({type(error).__name__}: {reason}). It may be missing, "
             "truncated or damaged: check it, or copy it again."
         ) from error
-
-
-def open_binary(path: str) -> Any:
-    """Open a path or URL. Unlike `fsspec.open`, this takes brackets in a name as they are."""
-    filesystem, name = fsspec.url_to_fs(path)
-    return filesystem.open(name, "rb")
-
-
-def sampled_identity(file: Any) -> str:
-    """Hash the size and both ends of an open file whose format has no identifier of its own."""
-    size, edge = file.seek(0, 2), 1 << 16
-    state = hashlib.sha256(str(size).encode())
-    for position in (max(size - edge, 0), 0):
-        file.seek(position)
-        state.update(file.read(edge))
-    file.seek(0)
-    return state.hexdigest()[:32]
 
 
 def descend(array: ak.Array, name: str) -> ak.Array:

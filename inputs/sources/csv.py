@@ -2,6 +2,7 @@
 
 import csv
 import functools
+import hashlib
 import io
 import re
 from collections.abc import Iterator, Sequence
@@ -15,8 +16,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from jetsieve.errors import InputError
-from jetsieve.inputs.sources.base import Source, open_binary, sampled_identity
+from jetsieve.inputs.sources.base import Source
+from jetsieve.inputs.sources.identity import hash_of_ends
 from jetsieve.inputs.sources.parquet import Cursor
+from jetsieve.inputs.sources.remote import open_binary
 from jetsieve.inputs.text_numbers import numbers_from
 
 _SEPARATORS = ",;\t|"
@@ -33,16 +36,23 @@ def _is_numeric(row: list[str]) -> bool:
 class CsvSource(Source):
     container = "CSV"
 
-    def __init__(self, path: str) -> None:
-        self.path = self._location = path
-        with open_binary(path) as file:
-            self.identity = sampled_identity(file)
+    def __init__(self, path: str, timeout: float) -> None:
+        self.path, self.timeout = path, timeout
+        # A worker that reads a copy sets `path` to the original's, for messages.
+        self._open = functools.partial(open_binary, path, timeout)
+        with self._open() as file:
+            ends = hash_of_ends(file)
             try:
                 lines = list(islice(io.TextIOWrapper(file, "utf-8-sig"), _LINES_SEARCHED))
             except UnicodeDecodeError:
                 raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
         self._find_header(lines)
-        self.entries = sum(map(len, self._batches()))
+        # Counting the rows reads the whole file, so all of it can go into the identity.
+        self.entries, contents = 0, hashlib.sha256()
+        for block in self._blocks():
+            contents.update(block)
+            self.entries += len(self._parse(block))
+        self.identity = f"{ends}+{contents.hexdigest()[:16]}"
         self._cursor: Cursor | None = None
         self._span = 0, 0
 
@@ -85,41 +95,43 @@ class CsvSource(Source):
             _DECIMAL_COMMA.fullmatch(x) and not _THOUSANDS.fullmatch(x) for x in cells
         )
 
-    def _batches(self) -> Iterator[pa.RecordBatch]:
+    def _blocks(self) -> Iterator[bytes]:
+        """The text below the header, in whole lines. Arrow's stream reads ahead without bound."""
+        with self._open() as file:
+            text = io.TextIOWrapper(file, "utf-8-sig")
+            list(islice(text, self._skipped))
+            while lines := text.readlines(1 << 22):
+                yield "".join(lines).encode()
+
+    def _parse(self, block: bytes) -> pa.Table:
         """The rows as trimmed text, without the blank ones."""
         ragged: list[Any] = []
 
         def skip(row: Any) -> str:
-            ragged.extend([row] if row.text.strip(f' \t"{self._separator}') else [])
+            if row.text.strip(f' \t"{self._separator}'):
+                ragged.append(row)
             return "skip"
 
         names = list(self.names)
-        with open_binary(self._location) as file:
-            text = io.TextIOWrapper(file, "utf-8-sig")
-            list(islice(text, self._skipped))
-            # A block at a time, from whole lines: Arrow's own stream reads ahead without bound.
-            while block := "".join(text.readlines(1 << 22)):
-                table = pyarrow.csv.read_csv(
-                    io.BytesIO(block.encode()),
-                    pyarrow.csv.ReadOptions(
-                        column_names=names, use_threads=False, block_size=1 << 24
-                    ),
-                    pyarrow.csv.ParseOptions(delimiter=self._separator, invalid_row_handler=skip),
-                    pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-                )
-                if ragged:
-                    raise InputError(
-                        f"In {self.path}, the row '{ragged[0].text[:80]}' has "
-                        f"{ragged[0].actual_columns} values, and the header {len(names)}. Complete "
-                        "or remove it; the file may be truncated."
-                    )
-                table = pa.table(
-                    [pc.utf8_trim(column, ' \t\u00a0"') for column in table.columns], names
-                )
-                filled = functools.reduce(
-                    pc.or_, (pc.not_equal(column, "") for column in table.columns)
-                )
-                yield from table.filter(filled).to_batches()
+        table = pyarrow.csv.read_csv(
+            io.BytesIO(block),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 24),
+            pyarrow.csv.ParseOptions(delimiter=self._separator, invalid_row_handler=skip),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+        if ragged:
+            raise InputError(
+                f"In {self.path}, the row '{ragged[0].text[:80]}' has "
+                f"{ragged[0].actual_columns} values, and the header {len(names)}. Complete "
+                "or remove it; the file may be truncated."
+            )
+        table = pa.table([pc.utf8_trim(column, ' \t\u00a0"') for column in table.columns], names)
+        filled = functools.reduce(pc.or_, (pc.not_equal(column, "") for column in table.columns))
+        return table.filter(filled)
+
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        for block in self._blocks():
+            yield from self._parse(block).to_batches()
 
     def _read(self, names: Sequence[str], start: int, stop: int) -> dict[str, ak.Array]:
         if start == stop:

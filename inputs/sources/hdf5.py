@@ -9,8 +9,10 @@ import h5py
 import numpy as np
 
 from jetsieve.errors import InputError
-from jetsieve.inputs.sources.base import Source, open_binary, sampled_identity
-from jetsieve.kernels.compile import Array
+from jetsieve.inputs.sources.base import Source
+from jetsieve.inputs.sources.identity import SAMPLE_BYTES, hash_of_contents, hash_of_ends
+from jetsieve.inputs.sources.remote import open_binary
+from jetsieve.kernels.arrays import Array, Integers
 from jetsieve.kernels.jagged import join
 
 _TRACKS = ("super_tracks", "tracks")
@@ -27,18 +29,21 @@ class _Place(NamedTuple):
 
 
 class Hdf5Source(Source):
-    def __init__(self, path: str, group: str | None) -> None:
-        self.path = path
-        self._handle = open_binary(path)
-        self.identity = f"{sampled_identity(self._handle)}-{group or ''}"
+    def __init__(self, path: str, group: str | None, timeout: float) -> None:
+        self.path, self.timeout = path, timeout
+        self._handle = open_binary(path, timeout)
+        ends = hash_of_ends(self._handle)
         self._file = h5py.File(self._handle)
-        self._starts: Array = None
+        self._starts: Integers | None = None
         tracks = next((name for name in _TRACKS if _fields(self._file.get(name))), None)
         if tracks and _fields(self._file.get("jets")) and not group:
             self._open_dumper(tracks)
         else:
             self._open_table(group)
         self.names = self._places
+        datasets = sorted({place.dataset for place in self._places.values()})
+        samples = (span for name in datasets for span in _first_bytes(self._file[name]))
+        self.identity = f"{ends}-{group or ''}+{hash_of_contents(self._handle, samples)}"
 
     def _open_dumper(self, tracks: str) -> None:
         self.container = "HDF5 jets and tracks"
@@ -109,9 +114,19 @@ class Hdf5Source(Source):
         self._handle.close()
 
 
+def _first_bytes(dataset: Any) -> Iterator[tuple[int, int]]:
+    """Where in the file the dataset's values begin, if it has any there."""
+    if dataset.chunks and dataset.size:
+        start = dataset.id.get_chunk_info_by_coord((0,) * dataset.ndim).byte_offset
+    else:
+        start = dataset.id.get_offset()
+    if start is not None:
+        yield start, start + SAMPLE_BYTES
+
+
 def _rows_of(dataset: Any, fields: list[str], rows: slice) -> Array:
     if "pandas_type" not in dataset.parent.attrs:
-        return (dataset.fields(fields) if fields else dataset)[rows]
+        return np.asarray((dataset.fields(fields) if fields else dataset)[rows])
     # pandas stores booleans as bit fields, which h5py can only copy and not convert.
     block = np.empty((rows.stop - rows.start, *dataset.shape[1:]), dataset.dtype)
     wanted = dataset.id.get_space()

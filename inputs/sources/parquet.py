@@ -1,6 +1,7 @@
 """Parquet, streamed so that memory does not depend on the size of its row groups."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import awkward as ak
@@ -8,10 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from jetsieve.inputs.sources.base import Source, descend, open_binary, sampled_identity
+from jetsieve.inputs.sources.base import Source, descend
+from jetsieve.inputs.sources.identity import hash_of_contents, hash_of_ends
+from jetsieve.inputs.sources.remote import open_binary
 from jetsieve.inputs.text_numbers import numbers_from
 
 _BATCH_ROWS = 16_384
+_TRAILER_BYTES = 8
 
 
 class Cursor:
@@ -36,16 +40,21 @@ class Cursor:
 class ParquetSource(Source):
     container = "Parquet"
 
-    def __init__(self, path: str) -> None:
-        self.path = path
-        self._handle = open_binary(path)
-        self.identity = sampled_identity(self._handle)
+    def __init__(self, path: str, timeout: float) -> None:
+        self.path, self.timeout = path, timeout
+        self._handle = open_binary(path, timeout)
+        ends = hash_of_ends(self._handle)
         self._file = pq.ParquetFile(self._handle, buffer_size=1 << 20, pre_buffer=False)
         metadata = self._file.metadata
+        # The footer has each column's size and range of values.
+        size = self._handle.seek(0, 2)
+        footer = (size - metadata.serialized_size - _TRAILER_BYTES, size)
+        self.identity = f"{ends}+{hash_of_contents(self._handle, [footer])}"
         self.entries = metadata.num_rows
-        leaves = (metadata.schema.column(k).path for k in range(metadata.num_columns))
-        self._leaves = {re.sub(r"\.list\.(item|element)\b", "", leaf): leaf for leaf in leaves}
-        self.names = self._leaves
+        leaves = [metadata.schema.column(k).path for k in range(metadata.num_columns)]
+        names = [re.sub(r"\.list\.(item|element)\b", "", leaf) for leaf in leaves]
+        self.names = self._leaves = dict(zip(names, leaves, strict=True))
+        self.repeated = {name: [name] * n for name, n in Counter(names).items() if n > 1}
         sizes = [metadata.row_group(k).num_rows for k in range(metadata.num_row_groups)]
         self._group_starts = np.cumsum([0, *sizes])
         self._cursors: dict[tuple[str, ...], Cursor] = {}

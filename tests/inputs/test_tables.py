@@ -6,7 +6,7 @@ import h5py
 import pytest
 
 import jetsieve as js
-from jetsieve.inputs.fileset import resolve
+from jetsieve.inputs.fileset import File, resolve
 from support import assert_same_histograms, run
 
 pytestmark = pytest.mark.filterwarnings("ignore:serializing objects with pickle")
@@ -111,7 +111,10 @@ def test_each_of_coffeas_forms_of_fileset(tmp_path, entry):
         "\ufeff" + json.dumps({"tt": entry}, indent="\t").replace("\n", "\r\n")
     )
     dataset = resolve(tmp_path / "set.json")["tt"]
-    assert dataset.files == [(str(tmp_path / f"{name}.root"), "T") for name in "ab"]
+    assert dataset.files == [
+        File(str(tmp_path / "a.root"), "T"),
+        File(str(tmp_path / "b.root"), "T", ((0, 5),) if "Metadata" in entry else None),
+    ]
     assert (dataset.metadata.xsec, dataset.metadata.skim) == (
         (2.5, False) if "Metadata" in entry else (None, None)
     )
