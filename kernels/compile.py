@@ -10,6 +10,8 @@ import numba
 import numpy as np
 from numba.extending import register_jitable
 
+from jetsieve.kernels import arrays
+
 Array: TypeAlias = Any
 """A NumPy array or, where a function says so, a CuPy array."""
 
@@ -52,7 +54,7 @@ def span(start: int, stop: int) -> range:
 
 
 @cpu_kernel
-def aligned_zeros(shape: tuple[Any, Any, Any], dtype: Any) -> Array:
+def aligned_zeros(shape: tuple[int, int, int], dtype: type[np.generic]) -> arrays.Array:
     """Zeros that start on a cache line. A vector that straddles two costs twice as much."""
     size = shape[0] * shape[1] * shape[2]
     memory = np.zeros(size + 64, dtype)

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from jetsieve.kernels import device
-from jetsieve.kernels.compile import Array, cpu_kernel
+from jetsieve.kernels.arrays import Floats, Integers
+from jetsieve.kernels.compile import cpu_kernel
 from jetsieve.kernels.dense import (
+    GPU_LOAD,
     OUTPUTS,
     TILE,
     Layer,
@@ -17,6 +19,7 @@ from jetsieve.kernels.dense import (
     load_tile,
     pack,
     plain_forward,
+    round_up,
     store_tile,
 )
 from jetsieve.kernels.threads import in_parallel
@@ -34,22 +37,29 @@ class DeepSets:
     def layers(self) -> list[Layer]:
         return [*self.track, *self.jet, *self.head]
 
-    def __call__(self, jet_x: Array, track_x: Array, offsets: Array) -> Array:
-        """Map float32 (features, jets) and (features, tracks) to (outputs, jets), on either
-        device.
+    def __call__(self, jet_x: Floats, track_x: Floats, offsets: Integers) -> Floats:
+        """Evaluate the network, on the device that holds the arrays.
+
+        Args:
+            jet_x: float32 (features, jets).
+            track_x: float32 (features, tracks).
+            offsets: Where each jet's tracks start, and last the number of tracks.
+
+        Returns:
+            float32 (outputs, jets).
         """
+        depths = len(self.track), len(self.jet)
+        inputs = jet_x, track_x, offsets
         if device.on_cuda(jet_x):
             from jetsieve.kernels.deep_sets_cuda import fused_forward
 
-            return fused_forward(self, jet_x, track_x, offsets)
-        weights, table = self._packed
-        stacks = np.split(table, np.cumsum([len(self.track), len(self.jet)]))
+            fused = fused_forward(*self._packed_for_gpu, depths, inputs)
+            return self.plain(*inputs) if fused is None else fused
         out = np.empty((len(self.head[-1].bias), jet_x.shape[1]), np.float32)
-        arguments = weights, table, *stacks, jet_x, track_x, offsets, out
-        in_parallel(_forward, jet_x.shape[1], 4_000, *arguments)
+        in_parallel(_forward, jet_x.shape[1], 4_000, *self._packed, depths, inputs, out)
         return out
 
-    def plain(self, jet_x: Array, track_x: Array, offsets: Array) -> Array:
+    def plain(self, jet_x: Floats, track_x: Floats, offsets: Integers) -> Floats:
         """The same by whole-array operations, in NumPy or CuPy, for layers of any width."""
         xp = device.module_of(jet_x)
         latent = plain_forward(self.track, track_x)
@@ -59,24 +69,34 @@ class DeepSets:
         return plain_forward(self.head, xp.concatenate([plain_forward(self.jet, jet_x), pooled.T]))
 
     @functools.cached_property
-    def _packed(self) -> tuple[Array, Array]:
+    def _packed(self) -> tuple[Floats, Integers]:
         return pack(self.layers)
+
+    @functools.cached_property
+    def _packed_for_gpu(self) -> tuple[Floats, Integers]:
+        """The track layers are padded to one width, and all others to another."""
+        strides: list[int] = []
+        for stack in (self.track, [*self.jet, *self.head]):
+            widest = max(len(layer.bias) for layer in stack)
+            strides += [round_up(widest, GPU_LOAD)] * len(stack)
+        return pack(self.layers, strides)
 
 
 @cpu_kernel
 def _forward(
     start: int,
     stop: int,
-    weights: Array,
-    table: Array,
-    track_layers: Array,
-    jet_layers: Array,
-    head_layers: Array,
-    jet_x: Array,
-    track_x: Array,
-    offsets: Array,
-    out: Array,
+    weights: Floats,
+    table: Integers,
+    depths: tuple[int, int],
+    inputs: tuple[Floats, Floats, Integers],
+    out: Floats,
 ) -> None:
+    jet_x, track_x, offsets = inputs
+    track_depth, jet_depth = depths
+    track_layers = table[:track_depth]
+    jet_layers = table[track_depth : track_depth + jet_depth]
+    head_layers = table[track_depth + jet_depth :]
     tiles = allocate_tiles(table, 3)
     latent = track_layers[-1, OUTPUTS]
     jet_width = jet_layers[-1, OUTPUTS] if len(jet_layers) else len(jet_x)

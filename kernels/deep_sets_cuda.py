@@ -8,15 +8,13 @@ kernel's order.
 
 import functools
 import math
-import weakref
 from typing import Any
 
 from numba import cuda, float32, int32, uint32
 
 from jetsieve.kernels import device
-from jetsieve.kernels.compile import Array
-from jetsieve.kernels.deep_sets import DeepSets
-from jetsieve.kernels.dense import INPUTS, OUTPUTS, RELU, START, pack
+from jetsieve.kernels.arrays import Floats, Integers
+from jetsieve.kernels.dense import GPU_LOAD, INPUTS, OUTPUTS, RELU, START, STRIDE, round_up
 from jetsieve.kernels.launch_cuda import launch
 
 _THREADS = 64
@@ -24,56 +22,53 @@ _TRACK_SUMS = 64
 """Sums that a thread keeps in registers for a track layer."""
 _JET_ROWS = 2
 _JETS = _THREADS * _JET_ROWS
-_ALIGNMENT = 16
-"""Bytes. It lets four weights be loaded at once."""
+_ALIGNMENT = 4 * GPU_LOAD
+"""In bytes."""
 _SHARED_FLOATS = 48 * 1024 // 4
-"""What a block may declare statically on every card."""
-
-_prepared: weakref.WeakKeyDictionary[DeepSets, tuple[Any, Array, Array]] = (
-    weakref.WeakKeyDictionary()
-)
+"""What a block may declare statically on every GPU."""
 
 
-def fused_forward(network: DeepSets, jet_x: Array, track_x: Array, offsets: Array) -> Array:
-    """See `DeepSets.__call__`. A network too wide for the chip takes the plain path."""
-    xp = device.module_of(jet_x)
-    if network not in _prepared:
-        _prepared[network] = _prepare(network, xp)
-    kernel, weights, table = _prepared[network]
+def fused_forward(
+    weights: Floats,
+    table: Integers,
+    depths: tuple[int, int],
+    inputs: tuple[Floats, Floats, Integers],
+) -> Floats | None:
+    """Return (outputs, jets), or None if the network is too wide for the chip.
+
+    Args:
+        weights: On the host, from `pack`, with one stride for the track layers and one for the
+            rest.
+        table: On the host, from `pack`.
+        depths: The numbers of track layers and of jet layers.
+        inputs: On the GPU: the jets' features, the tracks' features and the offsets.
+    """
+    kernel = _kernel_for(table[: depths[0]], table[depths[0] :])
     if kernel is None:
-        return network.plain(jet_x, track_x, offsets)
-    n_jets = jet_x.shape[1]
-    out = xp.empty((len(network.head[-1].bias), n_jets), "f4")
+        return None
+    gpu, n_jets = device.device_of(inputs[0]), inputs[0].shape[1]
+    out: Floats = gpu.xp.empty((int(table[-1, OUTPUTS]), n_jets), "f4")
     if n_jets:
-        depths = len(network.track), len(network.jet)
-        arguments = weights, table, *depths, jet_x, track_x, offsets, out
-        launch(kernel, -(-n_jets // _JETS), _THREADS, *arguments)
+        arguments = gpu.constant(weights), gpu.constant(table), depths, inputs, out
+        launch(kernel, math.ceil(n_jets / _JETS), _THREADS, *arguments)
     return out
 
 
-def _prepare(network: DeepSets, xp: Any) -> tuple[Any, Array, Array]:
-    """Return the kernel, and the weights on the card with each stack padded to one width."""
-    stacks = network.track, [*network.jet, *network.head]
-    track_width, track_inputs, jet_width, jet_inputs = (
-        -(-max(layer.weight.shape[axis] for layer in layers) // 4) * 4
-        for layers in stacks
-        for axis in (0, 1)
-    )
-    weights, table = pack(
-        network.layers, [track_width] * len(stacks[0]) + [jet_width] * len(stacks[1])
-    )
+def _kernel_for(track_layers: Integers, other_layers: Integers) -> Any:
+    track_width, jet_width = int(track_layers[0, STRIDE]), int(other_layers[0, STRIDE])
+    track_inputs = round_up(int(track_layers[:, INPUTS].max()), GPU_LOAD)
+    jet_inputs = round_up(int(other_layers[:, INPUTS].max()), GPU_LOAD)
     # The track layers are used again and again, so they stay. Of the others, one is there at a
     # time.
-    staged = max(int(table[len(network.track), START]), (jet_inputs + 1) * jet_width)
-    kernel = _build_kernel(track_width, track_inputs, jet_width, jet_inputs, staged)
-    return kernel, xp.asarray(weights), xp.asarray(table)
+    staged = max(int(other_layers[0, START]), (jet_inputs + 1) * jet_width)
+    return _build_kernel(track_width, track_inputs, jet_width, jet_inputs, staged)
 
 
 def _layer_function(width: int, rows: int) -> Any:
     """A layer of `width` outputs for `rows` rows a thread. Constant sizes let the sums unroll."""
     tile_rows = rows * _THREADS
 
-    def layer(staged: Array, first_row: int, inputs: int, relu: int, tile: Array) -> None:
+    def layer(staged: Floats, first_row: int, inputs: int, relu: int, tile: Floats) -> None:
         own, first = uint32(cuda.threadIdx.x) * rows, uint32(first_row)
         sums = cuda.local.array((width, rows), float32)
         for output in range(width):
@@ -109,15 +104,14 @@ def _build_kernel(
     jet_layer = _layer_function(jet_width, _JET_ROWS)
 
     def kernel(
-        weights: Array,
-        table: Array,
-        track_depth: int,
-        jet_depth: int,
-        jet_x: Array,
-        track_x: Array,
-        offsets: Array,
-        out: Array,
+        weights: Floats,
+        table: Integers,
+        depths: tuple[int, int],
+        features: tuple[Floats, Floats, Integers],
+        out: Floats,
     ) -> None:
+        track_depth, jet_depth = depths
+        jet_x, track_x, offsets = features
         staged = cuda.shared.array(staged_size, float32, alignment=_ALIGNMENT)
         tile = cuda.shared.array(tile_size, float32, alignment=_ALIGNMENT)
         thread, first, n_jets = cuda.threadIdx.x, cuda.blockIdx.x * _JETS, out.shape[1]

@@ -5,6 +5,7 @@ Tiles stay in the first-level cache from the first layer to the last, and every 
 the same operations in the same order, so a row's result never depends on its batch.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -15,30 +16,39 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from jetsieve.kernels import device
-from jetsieve.kernels.compile import Array, aligned_zeros, cpu_kernel, formula
+from jetsieve.kernels.arrays import Floats, Integers
+from jetsieve.kernels.compile import aligned_zeros, cpu_kernel, formula
 from jetsieve.kernels.threads import in_parallel
 
 _HAS_AVX512 = not config.CPU_NAME and binding.get_host_cpu_features().get("avx512f", False)
 TILE = 64 if _HAS_AVX512 else 16
 """Rows in a tile. With `_OUTPUTS` sums of this length, half of the vector registers are in use."""
 _OUTPUTS = 4
+GPU_LOAD = 4
+"""Weights that a GPU loads at once."""
 START, INPUTS, OUTPUTS, STRIDE, RELU = range(5)
 """Columns of a packed table."""
 
 
 class Layer(NamedTuple):
-    weight: Array
+    """`weight @ x + bias`, and then a ReLU if `relu`."""
+
+    weight: Floats
     """(outputs, inputs)."""
-    bias: Array
+    bias: Floats
     relu: bool
 
 
-def pack(layers: Sequence[Layer], strides: Sequence[int] | None = None) -> tuple[Array, Array]:
+def round_up(number: int, multiple: int) -> int:
+    return math.ceil(number / multiple) * multiple
+
+
+def pack(layers: Sequence[Layer], strides: Sequence[int] | None = None) -> tuple[Floats, Integers]:
     """Return all weights in one float32 buffer, and a table with a row for each layer.
 
     A layer is stored as its bias and then one row for each input, each padded to its stride.
     """
-    strides = strides or [-(-len(layer.bias) // _OUTPUTS) * _OUTPUTS for layer in layers]
+    strides = strides or [round_up(len(layer.bias), _OUTPUTS) for layer in layers]
     blocks, table, start = [], [], 0
     for (weight, bias, relu), stride in zip(layers, strides, strict=True):
         blocks.append(
@@ -49,17 +59,19 @@ def pack(layers: Sequence[Layer], strides: Sequence[int] | None = None) -> tuple
     return np.concatenate(blocks).astype(np.float32), np.array(table, np.int32)
 
 
-def plain_forward(layers: Sequence[Layer], x: Array) -> Array:
+def plain_forward(layers: Sequence[Layer], x: Floats) -> Floats:
     """Apply layers to (features, rows) by matrix products, in NumPy or CuPy."""
-    xp = device.module_of(x)
-    for weight, bias, relu in layers:
-        x = xp.asarray(weight, "f4") @ x + xp.asarray(bias, "f4")[:, None]
-        if relu:
-            x = xp.maximum(x, 0)
+    here = device.device_of(x)
+    for layer in layers:
+        weight = here.constant(layer.weight).astype("f4", copy=False)
+        bias = here.constant(layer.bias).astype("f4", copy=False)
+        x = weight @ x + bias[:, None]
+        if layer.relu:
+            x = here.xp.maximum(x, 0)
     return x
 
 
-def forward(layers: Sequence[Layer], x: Array) -> Array:
+def forward(layers: Sequence[Layer], x: Floats) -> Floats:
     """Apply layers to float32 (features, rows), on the array's device; returns (outputs, rows)."""
     if device.on_cuda(x):
         return plain_forward(layers, x)
@@ -70,7 +82,9 @@ def forward(layers: Sequence[Layer], x: Array) -> Array:
 
 
 @cpu_kernel
-def _forward(start: int, stop: int, weights: Array, table: Array, x: Array, out: Array) -> None:
+def _forward(
+    start: int, stop: int, weights: Floats, table: Integers, x: Floats, out: Floats
+) -> None:
     tiles = allocate_tiles(table, 2)
     for first in range(start, stop, TILE):
         rows = min(TILE, stop - first)
@@ -80,14 +94,14 @@ def _forward(start: int, stop: int, weights: Array, table: Array, x: Array, out:
 
 
 @cpu_kernel
-def allocate_tiles(table: Array, count: int) -> Array:
+def allocate_tiles(table: Integers, count: int) -> Floats:
     """Return (count, features, TILE) zeros."""
-    height = max(table[:, INPUTS].max(), table[:, STRIDE].max())
-    return aligned_zeros((count, np.int64(height), TILE), np.float32)
+    height: int = types.int64(max(table[:, INPUTS].max(), table[:, STRIDE].max()))
+    return aligned_zeros((count, height, TILE), np.float32)
 
 
 @formula
-def load_tile(x: Array, first: int, rows: int, tile: Array) -> None:
+def load_tile(x: Floats, first: int, rows: int, tile: Floats) -> None:
     for feature in range(len(x)):
         source, target = x[feature, first:], tile[feature]
         for row in range(rows):
@@ -95,7 +109,7 @@ def load_tile(x: Array, first: int, rows: int, tile: Array) -> None:
 
 
 @formula
-def store_tile(tile: Array, first: int, rows: int, out: Array) -> None:
+def store_tile(tile: Floats, first: int, rows: int, out: Floats) -> None:
     for feature in range(len(out)):
         source, target = tile[feature], out[feature, first:]
         for row in range(rows):
@@ -103,7 +117,7 @@ def store_tile(tile: Array, first: int, rows: int, out: Array) -> None:
 
 
 @formula
-def apply_layers(weights: Array, table: Array, tiles: Array, side: int) -> int:
+def apply_layers(weights: Floats, table: Integers, tiles: Floats, side: int) -> int:
     """Take `tiles[side]` through the layers, to and fro; return the side that holds the result."""
     for layer in range(len(table)):
         start, stride = table[layer, START], table[layer, STRIDE]

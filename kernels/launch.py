@@ -1,4 +1,4 @@
-"""Run one formula for every event or jet, on the CPU's cores or on a card."""
+"""Run one formula for every event or jet, on the CPU's cores or on a GPU."""
 
 import functools
 from collections.abc import Callable
@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from jetsieve.kernels import device
-from jetsieve.kernels.compile import Array, cpu_kernel, versioned
+from jetsieve.kernels.arrays import Floats, Integers
+from jetsieve.kernels.compile import cpu_kernel, versioned
 from jetsieve.kernels.threads import in_parallel
 
 
@@ -15,7 +16,7 @@ class ForEach:
     """The launch of a formula `function(item, reals, integers, *arguments)`.
 
     `reals` (float64) and `integers` (int32) are two-dimensional scratch arrays, private to the
-    thread. The first argument must be an array, and decides the device.
+    thread. The first argument must be an array, and decides the device. Others may be tuples.
     """
 
     def __init__(self, function: Callable[..., None], grain: int = 20_000) -> None:
@@ -37,16 +38,16 @@ class ForEach:
             launch_for_each(self.cuda_loop, size, arguments, reals, integers)
             return
 
-        def span(start: int, stop: int) -> None:
+        def run(start: int, stop: int) -> None:
             self.cpu_loop(start, stop, np.empty(reals), np.empty(integers, np.int32), arguments)
 
-        in_parallel(span, size, self._grain)
+        in_parallel(run, size, self._grain)
 
     @functools.cached_property
     def cpu_loop(self) -> Any:
         function = self._function
 
-        def loop(start: int, stop: int, reals: Array, integers: Array, arguments: Any) -> None:
+        def loop(start: int, stop: int, reals: Floats, integers: Integers, arguments: Any) -> None:
             for item in range(start, stop):
                 function(item, reals, integers, *arguments)
 

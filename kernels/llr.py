@@ -7,18 +7,24 @@ jet's belonging to the vertex, so no group is ever enumerated:
 
     LLR = ln [ ∫ b Σ_{k ≥ n} e_k(ρ r) dz / ∫ b Σ_{k < n} e_k(ρ r) dz ]
 
-Each p is a sum of Gaussians, less those whose peak adds under ε to r. Every term of the integrand
-is assigned to its narrowest Gaussian, on whose scale it is smooth, and is summed on a short grid
-there. That costs O(m² n).
+Each p is a sum of Gaussians, less the faint ones, whose peak is under ε b at their mean. That is
+part of the definition. Since r ≥ ε, a jet whose faint Gaussians would add at most δ ε to r moves
+the LLR by at most ln(1 + δ); for one narrow Gaussian δ is about 1 or less.
+
+Every term of the integrand is assigned to its narrowest Gaussian, on whose scale it is smooth, and
+is summed on a short grid there. That costs O(m² n).
 """
 
+import functools
 import math
+from typing import TypeAlias
 
 import numpy as np
 from numba import int64, uint64
 
 from jetsieve.kernels import device
-from jetsieve.kernels.compile import Array, formula, span
+from jetsieve.kernels.arrays import Floats, Integers
+from jetsieve.kernels.compile import formula, span
 from jetsieve.kernels.launch import ForEach
 from jetsieve.kernels.mlpl_search import LIMIT
 
@@ -37,42 +43,63 @@ _MAX_RATIO = 1e8
 _SAFE_JETS = 24
 """`_MAX_RATIO` to this power is below `_RESCALE`."""
 _GRID_WEIGHT = _STEP / math.sqrt(math.tau)
-# The scratch array has a column for each node, and these rows. Row `_STATES + k` is e_k. After
-# those, each row is a Gaussian, with the columns below.
-_Z, _FACTOR, _RATIO, _STATES = range(4)
+# The scratch array `reals` starts with these rows, which have a column for each node of the grid.
+# Row `_STATES + k` is e_k.
+_Z, _FACTOR, _DENSITY, _RATIO, _STATES = range(5)
+# The rest of it is the table `parts`, which has a row for each Gaussian and these columns.
 _MEAN, _WIDTH, _WEIGHT = range(3)
+# Columns of `integers`: each Gaussian's jet, and the list of those that are near the anchor.
 _JET, _NEAR = range(2)
+
+_Mixtures: TypeAlias = tuple[Floats, Floats, Floats]
+"""The weights, means and widths, each (Gaussians, jets)."""
+_Prior: TypeAlias = tuple[float, float, float, float]
+"""The beam spot's centre and width, ε and ρ."""
 
 
 def log_odds(
-    offsets: Array,
-    weights: Array,
-    means: Array,
-    widths: Array,
+    offsets: Integers,
+    weights: Floats,
+    means: Floats,
+    widths: Floats,
     n: int,
     m: int | None,
     beam_centre: float,
     beam_width: float,
     outliers: float,
     prior_odds: float,
-) -> Array:
-    """Return each event's LLR from the jets' (Gaussians, jets) densities, in mm.
+) -> Floats:
+    """Return each event's LLR, on the device that holds the arrays.
 
-    It is -inf with fewer than n jets, and NaN where a mean or a width is out of range.
+    Args:
+        offsets: Where each event's jets start, and last the number of jets.
+        weights: Of the Gaussians of each jet's density in z, as (Gaussians, jets).
+        means: Of the same, in mm.
+        widths: Of the same, in mm.
+        n: The fewest jets that must share a vertex.
+        m: How many of an event's first jets are used, or None for all.
+        beam_centre: In mm.
+        beam_width: In mm.
+        outliers: ε, the fraction of jets that are simply wrong.
+        prior_odds: ρ, the odds that a jet belongs to the vertex.
+
+    Returns:
+        -inf with fewer than n jets, and NaN where a mean or a width is out of range.
     """
-    xp, size = device.module_of(means), len(offsets) - 1
-    value = xp.empty(size)
-    longest = int(xp.diff(offsets).max()) if size else 0
+    here, size = device.device_of(means), len(offsets) - 1
+    value: Floats = here.xp.empty(size)
+    longest = int(here.xp.diff(offsets).max()) if size else 0
     pool = longest if m is None else min(m, longest)
-    constants = float(beam_centre), float(beam_width), float(outliers), float(prior_odds)
-    table = xp.asarray(_outlier_table(n, pool, prior_odds * outliers))
-    arguments = offsets, weights, means, widths, n, pool, *constants, table, value
+    prior = float(beam_centre), float(beam_width), float(outliers), float(prior_odds)
+    table = here.constant(_outlier_table(n, pool, float(prior_odds * outliers)))
+    arguments = offsets, (weights, means, widths), (n, pool), prior, table, value
     slots = pool * len(means) + 1
     _for_each_event(size, *arguments, reals=(_STATES + n + 1 + slots, _NODES), integers=(slots, 2))
     return value
 
 
-def _outlier_table(n: int, pool: int, floor: float) -> Array:
+@functools.lru_cache(maxsize=256)
+def _outlier_table(n: int, pool: int, floor: float) -> Floats:
     """What a term adds to the orders below n and to the rest, as (pool + 1, n + 1, 2).
 
     At [r, k], the term has the order k, and is multiplied by 1 + floor for each of r further jets.
@@ -99,7 +126,7 @@ def _gaussian(x: float) -> float:
 
 
 @formula
-def _add_jet(reals: Array, n: int, highest: int) -> None:
+def _add_jet(reals: Floats, n: int, highest: int) -> None:
     """Multiply the polynomial by 1 + ratio. The last row gathers every order from n up."""
     ratio = reals[_RATIO]
     if highest >= n:
@@ -113,7 +140,7 @@ def _add_jet(reals: Array, n: int, highest: int) -> None:
 
 
 @formula
-def _rescale(reals: Array, n: int) -> int:
+def _rescale(reals: Floats, n: int) -> int:
     """Divide the polynomial by `_RESCALE` if it nears overflow; return how often that was done."""
     largest = 0.0
     for k in range(_STATES, _STATES + n + 1):
@@ -129,21 +156,16 @@ def _rescale(reals: Array, n: int) -> int:
 
 @formula
 def _integrate_around(
-    reals: Array,
-    integers: Array,
-    anchor: int,
-    near: int,
-    n: int,
-    centre: float,
-    beam: float,
-    gain: float,
-    floor: float,
+    reals: Floats, integers: Integers, anchor: int, near: int, n: int, prior: _Prior
 ) -> tuple[int, int]:
     """Put the terms of one anchor and its `near` Gaussians into the states.
 
     Returns the number of jets in them, and how often they were rescaled.
     """
-    parts, z, factor, ratio = reals[_STATES + n + 1 :], reals[_Z], reals[_FACTOR], reals[_RATIO]
+    centre, beam, outliers, odds = prior
+    floor, gain = odds * outliers, odds * (1 - outliers)
+    z, factor, density, ratio = reals[_Z], reals[_FACTOR], reals[_DENSITY], reals[_RATIO]
+    parts = reals[_STATES + n + 1 :]
     mean, width, weight = parts[anchor, _MEAN], parts[anchor, _WIDTH], parts[anchor, _WEIGHT]
     for k in span(_STATES, _STATES + n + 1):
         for node in span(0, _NODES):
@@ -151,9 +173,9 @@ def _integrate_around(
     first, inverse_beam = reals[_STATES + 1], 1 / beam
     for node in span(0, _NODES):
         x = _STEP * (node - 0.5 * (_NODES - 1))
-        z[node], ratio[node] = x * width, 0.0
-        density = _gaussian((mean + x * width - centre) * inverse_beam)
-        factor[node] = gain * beam / (density if density > _LEVEL else _LEVEL)
+        z[node], density[node] = x * width, 0.0
+        spot = _gaussian((mean + x * width - centre) * inverse_beam)
+        factor[node] = gain * beam / (spot if spot > _LEVEL else _LEVEL)
         first[node] = (gain * weight * _GRID_WEIGHT) * _gaussian(x)
     jets, scale = 1, 0
     for place in range(near):
@@ -161,22 +183,23 @@ def _integrate_around(
         distance, inverse = mean - parts[part, _MEAN], 1 / parts[part, _WIDTH]
         height = parts[part, _WEIGHT] * inverse
         for node in span(0, _NODES):
-            ratio[node] += height * _gaussian((z[node] + distance) * inverse)
+            density[node] += height * _gaussian((z[node] + distance) * inverse)
+        # A jet's Gaussians follow each other in the list, so this is its last.
         if place + 1 == near or integers[integers[place + 1, _NEAR], _JET] != integers[part, _JET]:
             for node in span(0, _NODES):
-                scaled = floor + ratio[node] * factor[node]
+                scaled = floor + density[node] * factor[node]
                 ratio[node] = scaled if scaled < _MAX_RATIO else _MAX_RATIO
             jets += 1
             _add_jet(reals, n, jets)
             for node in span(0, _NODES):
-                ratio[node] = 0.0
+                density[node] = 0.0
             if jets > _SAFE_JETS:
                 scale += _rescale(reals, n)
     return jets, scale
 
 
 @formula
-def _sum_states(reals: Array, highest: int, table: Array) -> tuple[float, float]:
+def _sum_states(reals: Floats, highest: int, table: Floats) -> tuple[float, float]:
     """Sum over the nodes: the orders below n, and the rest."""
     fewer = enough = 0.0
     for k in span(1, highest + 1):
@@ -188,55 +211,75 @@ def _sum_states(reals: Array, highest: int, table: Array) -> tuple[float, float]
 
 
 @formula
-def _log_odds(
-    event: int,
-    reals: Array,
-    integers: Array,
-    offsets: Array,
-    weights: Array,
-    means: Array,
-    widths: Array,
-    n: int,
-    pool: int,
-    centre: float,
-    beam: float,
-    outliers: float,
-    odds: float,
-    table: Array,
-    value: Array,
-) -> None:
-    start, parts = offsets[event], reals[_STATES + n + 1 :]
-    m, count, valid = min(offsets[event + 1] - start, pool), uint64(0), True
-    for jet in range(offsets[event + 1] - start):
+def _list_gaussians(
+    parts: Floats,
+    integers: Integers,
+    mixtures: _Mixtures,
+    jets: tuple[int, int, int],
+    prior: _Prior,
+) -> tuple[int, bool]:
+    """Fill `parts` with the Gaussians that count. `jets` is the event's start and stop, and m.
+
+    Returns their number, and whether all of the event's means and widths are in range.
+    """
+    weights, means, widths = mixtures
+    start, stop, m = jets
+    centre, beam, outliers, _ = prior
+    count, valid = uint64(0), True
+    for jet in range(stop - start):
         for g in range(len(means)):
-            mean, width, weight = (
-                means[g, start + jet],
-                widths[g, start + jet],
-                weights[g, start + jet],
-            )
+            mean, width = means[g, start + jet], widths[g, start + jet]
+            weight = weights[g, start + jet]
             valid &= (abs(mean) < LIMIT) & (width > 1 / LIMIT) & (width < LIMIT)
+            # Each is written, and kept by moving on, which leaves no branch to mispredict.
             parts[count, _MEAN], parts[count, _WIDTH], parts[count, _WEIGHT] = mean, width, weight
             integers[count, _JET] = jet
-            density = max(_gaussian((mean - centre) / beam), _LEVEL)
-            count += uint64((jet < m) & (weight * beam > outliers * density * width))
+            spot = max(_gaussian((mean - centre) / beam), _LEVEL)
+            count += uint64((jet < m) & (weight * beam > outliers * spot * width))
+    return count, valid
+
+
+@formula
+def _list_near(parts: Floats, integers: Integers, anchor: int, count: int) -> int:
+    """List the wider Gaussians of other jets that reach the anchor's grid; return their number."""
+    mean, width = parts[anchor, _MEAN], parts[anchor, _WIDTH]
+    near: int = uint64(0)
+    for part in span(0, count):
+        other = parts[part, _WIDTH]
+        wider = (other > width) | ((other == width) & (part > anchor))
+        close = abs(parts[part, _MEAN] - mean) < _TAIL * other + 0.5 * _STEP * _NODES * width
+        integers[near, _NEAR] = part
+        near += uint64(wider & close & (integers[part, _JET] != integers[anchor, _JET]))
+    return near
+
+
+@formula
+def _log_odds(
+    event: int,
+    reals: Floats,
+    integers: Integers,
+    offsets: Integers,
+    mixtures: _Mixtures,
+    sizes: tuple[int, int],
+    prior: _Prior,
+    table: Floats,
+    value: Floats,
+) -> None:
+    n, pool = sizes
+    start, stop = offsets[event], offsets[event + 1]
+    m, parts = min(stop - start, pool), reals[_STATES + n + 1 :]
+    count, valid = _list_gaussians(parts, integers, mixtures, (start, stop, m), prior)
     if m < n or not valid:
         value[event] = -math.inf if valid else math.nan
         return
 
-    floor, gain, scale = odds * outliers, odds * (1 - outliers), 0
+    _, _, outliers, odds = prior
+    gain, scale = odds * (1 - outliers), 0
     fewer, enough = table[m, 0, 0], table[m, 0, 1]
     for anchor in span(0, count):
-        mean, width, near = parts[anchor, _MEAN], parts[anchor, _WIDTH], uint64(0)
-        for part in span(0, count):
-            other = parts[part, _WIDTH]
-            wider = (other > width) | ((other == width) & (part > anchor))
-            close = abs(parts[part, _MEAN] - mean) < _TAIL * other + 0.5 * _STEP * _NODES * width
-            integers[near, _NEAR] = part
-            near += uint64(wider & close & (integers[part, _JET] != integers[anchor, _JET]))
+        near = _list_near(parts, integers, anchor, count)
         if near:
-            jets, own_scale = _integrate_around(
-                reals, integers, anchor, int64(near), n, centre, beam, gain, floor
-            )
+            jets, own_scale = _integrate_around(reals, integers, anchor, int64(near), n, prior)
             own_fewer, own_enough = _sum_states(reals, min(jets, n), table[m - jets])
         else:
             alone, own_scale = gain * parts[anchor, _WEIGHT], 0

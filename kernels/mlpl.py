@@ -1,6 +1,6 @@
 """MLPL(n, m), exactly: the best group of n among an event's first m jets.
 
-A jet's log-likelihood is a parabola in z, of height -ln σ - ½ ln 2π. A card searches every event.
+A jet's log-likelihood is a parabola in z, of height -ln σ - ½ ln 2π. A GPU searches every event.
 The CPU does better on small events by trying every group: events with equally many jets have the
 same groups, so side by side they fill its vector registers and need no branch.
 """
@@ -12,9 +12,18 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from jetsieve.kernels import device
-from jetsieve.kernels.compile import Array, aligned_zeros, cpu_kernel, formula, span
+from jetsieve.kernels.arrays import Floats, Integers, Mask
+from jetsieve.kernels.compile import aligned_zeros, cpu_kernel, formula, span
 from jetsieve.kernels.launch import ForEach
-from jetsieve.kernels.mlpl_search import LOG_ROOT_TAU, best_group, join, scratch_shapes
+from jetsieve.kernels.mlpl_search import (
+    LOG_ROOT_TAU,
+    Groups,
+    Jets,
+    Parabola,
+    best_group,
+    join,
+    scratch_shapes,
+)
 from jetsieve.kernels.threads import in_parallel
 
 _MAX_GROUPS = 1_400
@@ -24,48 +33,59 @@ _RANGE = 1e4
 """Jets joined in any order keep their precision while |z|, σ and 1/σ lie below this."""
 _LANES = 64
 _BLOCK = 16_384
-# A row holds these three for all lanes. At fixed distances, the compiler sees that none overlap.
-_Z, _VARIANCE, _VALUE = range(0, 3 * _LANES, _LANES)
-_MEMBERS = _VARIANCE
-"""A whole group needs no variance, and keeps the bits of its jets there."""
+# A row holds these for all lanes. At fixed distances, the compiler sees that none overlap.
+# `_MEMBERS` has a bit for each of the group's jets.
+_Z, _VARIANCE, _VALUE, _MEMBERS = range(0, 4 * _LANES, _LANES)
+_ROW = 4 * _LANES
 
 
-def best_groups(
-    offsets: Array, z: Array, sigma: Array, n: int, m: int | None
-) -> tuple[Array, Array, Array]:
-    """Return each event's MLPL (N,), its vertex (N,) and its jets' rising positions (N, n).
+def best_groups(offsets: Integers, z: Floats, sigma: Floats, n: int, m: int | None) -> Groups:
+    """Find each event's best group of jets, on the device that holds the arrays.
 
-    `z` and `sigma` are flat, in mm. An event with fewer than n jets gets -inf, NaN and -1. An
-    event with a z or σ out of range gets the value NaN.
+    Args:
+        offsets: Where each event's jets start, and last the number of jets.
+        z: Of each jet, in mm.
+        sigma: The error of that z, in mm.
+        n: The jets in a group.
+        m: How many of an event's first jets are used, or None for all.
+
+    Returns:
+        Each event's MLPL (N,), its vertex in mm (N,) and its jets' rising positions (N, n). An
+        event with fewer than n jets gets -inf, NaN and -1. An event with a z or σ out of range
+        gets the value NaN.
     """
     xp = device.module_of(z)
     size = len(offsets) - 1
-    out = xp.empty(size), xp.empty(size), xp.empty((size, n), "i4")
+    value, vertex, members = xp.empty(size), xp.empty(size), xp.empty((size, n), "i4")
     longest = int(xp.diff(offsets).max()) if size else 0
     pool = longest if m is None else min(m, longest)
     shapes = scratch_shapes(pool)
     if device.on_cuda(z):
-        _search_each(size, offsets, z, sigma, _log(sigma), n, pool, *out, **shapes)
+        out = value, vertex, members
+        _search_each(size, offsets, (z, sigma, _log(sigma)), (n, pool), out, **shapes)
         return out
 
     def fill(start: int, stop: int) -> None:
         scratch = np.empty(shapes["reals"]), np.empty(shapes["integers"], np.int32)
         for first in range(start, stop, _BLOCK):
             last = min(first + _BLOCK, stop)
-            own, jets = offsets[first : last + 1] - offsets[first], slice(*offsets[[first, last]])
-            log_sigma = _log(sigma[jets])
-            tame = (abs(z[jets]) < _RANGE) & (abs(log_sigma) < math.log(_RANGE))
-            arguments = own, z[jets], sigma[jets], log_sigma, n, pool, *(x[first:last] for x in out)
-            _sort_out(tame, _most_jets(n), *scratch, arguments)
+            own = slice(offsets[first], offsets[last])
+            log_sigma = _log(sigma[own])
+            tame = (abs(z[own]) < _RANGE) & (abs(log_sigma) < math.log(_RANGE))
+            own_offsets = offsets[first : last + 1] - offsets[first]
+            out = value[first:last], vertex[first:last], members[first:last]
+            jets = z[own], sigma[own], log_sigma
+            _search_or_try_all(tame, _most_jets(n), scratch, own_offsets, jets, (n, pool), out)
 
     in_parallel(fill, size, 2 * _BLOCK)
-    return out
+    return value, vertex, members
 
 
-def _log(sigma: Array) -> Array:
+def _log(sigma: Floats) -> Floats:
     """NumPy's logarithm is vectorised, and numba's is not."""
     with np.errstate(all="ignore"):
-        return device.module_of(sigma).log(sigma, dtype="f8")
+        logarithm: Floats = device.module_of(sigma).log(sigma, dtype="f8")
+    return logarithm
 
 
 @functools.cache
@@ -76,15 +96,20 @@ def _most_jets(n: int) -> int:
 
 
 @cpu_kernel
-def _sort_out(
-    tame: Array,
+def _search_or_try_all(
+    tame: Mask,
     most: int,
-    reals: Array,
-    integers: Array,
-    arguments: tuple[Array, ...],
+    scratch: tuple[Floats, Integers],
+    offsets: Integers,
+    jets: Jets,
+    sizes: tuple[int, int],
+    out: Groups,
 ) -> None:
-    """Search the large events, and queue the small ones by their number of jets."""
-    offsets, z, sigma, log_sigma, n, pool, value, vertex, jets = arguments
+    """Search the large events. Queue those of at most `most` jets, all `tame`, by their size."""
+    reals, integers = scratch
+    z, sigma, log_sigma = jets
+    n, pool = sizes
+    value, vertex, positions = out
     size, all_tame = len(value), tame.all()
     queues, lengths = np.empty((most + 1, size), np.uint64), np.zeros(most + 1, np.uint64)
     for event in span(0, size):
@@ -94,16 +119,16 @@ def _sort_out(
             queues[m, lengths[m]] = event
             lengths[m] += 1
         else:
-            best_group(event, reals, integers, *arguments)
+            best_group(event, reals, integers, offsets, jets, sizes, out)
 
-    rows = aligned_zeros((2, most, 3 * _LANES), np.float64)
+    rows = aligned_zeros((2, most, _ROW), np.float64)
     tile, groups = rows[0], rows[1]
     members = np.empty(n, np.int64)
     for m in range(most + 1):
         queue = queues[m, : lengths[m]]
         if m < n:
             for event in queue:
-                value[event], vertex[event], jets[event] = -math.inf, math.nan, -1
+                value[event], vertex[event], positions[event] = -math.inf, math.nan, -1
             continue
         for first in range(0, len(queue), _LANES):
             events = queue[first : first + _LANES]
@@ -120,12 +145,12 @@ def _sort_out(
                 value[event] = groups[0, _VALUE + lane] - n * LOG_ROOT_TAU
                 vertex[event] = groups[0, _Z + lane]
                 for k in span(0, n):
-                    jets[event, k] = trailing_zeros(bits)
+                    positions[event, k] = trailing_zeros(bits)
                     bits &= bits - 1
 
 
 @formula
-def _try_all_groups(tile: Array, groups: Array, members: Array) -> None:
+def _try_all_groups(tile: Floats, groups: Floats, members: Integers) -> None:
     """Go depth first through the groups of a tile, which has a row for each jet.
 
     `groups[k]` holds the group of `members[: k + 1]`, and `groups[0]` ends up as the best.
@@ -140,7 +165,8 @@ def _try_all_groups(tile: Array, groups: Array, members: Array) -> None:
             depth -= 1
             continue
         if depth:
-            jet, old = tile[members[depth]], groups[depth - 1] if depth > 1 else tile[members[0]]
+            jet = tile[members[depth]]
+            old = groups[depth - 1] if depth > 1 else tile[members[0]]
             if depth == n - 1:
                 bits = 0
                 for k in range(n):
@@ -155,7 +181,7 @@ def _try_all_groups(tile: Array, groups: Array, members: Array) -> None:
 
 
 @formula
-def _keep_better(group: Array, jet: Array, bits: float, best: Array) -> None:
+def _keep_better(group: Floats, jet: Floats, bits: float, best: Floats) -> None:
     for lane in range(_LANES):
         z, _, value = _join(group, jet, lane)
         if value > best[_VALUE + lane]:
@@ -163,9 +189,11 @@ def _keep_better(group: Array, jet: Array, bits: float, best: Array) -> None:
 
 
 @formula
-def _join(group: Array, jet: Array, lane: int) -> tuple[float, float, float]:
-    z, variance, value = group[_Z + lane], group[_VARIANCE + lane], group[_VALUE + lane]
-    return join(z, variance, value, jet[_Z + lane], jet[_VARIANCE + lane], jet[_VALUE + lane])
+def _join(group: Floats, jet: Floats, lane: int) -> Parabola:
+    return join(
+        (group[_Z + lane], group[_VARIANCE + lane], group[_VALUE + lane]),
+        (jet[_Z + lane], jet[_VARIANCE + lane], jet[_VALUE + lane]),
+    )
 
 
 _search_each = ForEach(best_group)

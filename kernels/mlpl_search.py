@@ -6,10 +6,12 @@ polynomial time.
 """
 
 import math
+from typing import TypeAlias
 
 from numba import int64, uint64
 
-from jetsieve.kernels.compile import Array, formula, span
+from jetsieve.kernels.arrays import Floats, Integers
+from jetsieve.kernels.compile import formula, span
 
 LIMIT = 1e50
 """|z|, σ and 1/σ must lie below this, so that no product overflows. All of float32 does."""
@@ -17,37 +19,49 @@ LOG_ROOT_TAU = 0.5 * math.log(math.tau)
 _STEPS_PER_PAIR = 8
 """Branch and bound may take this × m² steps, which is less than the sweep costs."""
 
-# Columns of the scratch arrays, a line for each of: the jets, sorted by σ; the shortlist; the
-# anchors; the partial group at each depth of the search; and the sweep.
+# Columns of the scratch array `reals`. A row is, in turn: a jet, in order of σ; a place in the
+# shortlist; an anchor; a depth of the search; and a crossing of the sweep.
 _Z, _VARIANCE, _HEIGHT, _HEIGHT_SUM = range(4)
 _GAIN = 4
 _BOUND, _ALL_BUT_ONE = range(5, 7)
 _GROUP_Z, _GROUP_VARIANCE, _GROUP_VALUE = range(7, 10)
-_CROSSING = _GAIN
-_JET, _CANDIDATE, _BEST, _MEMBER, _PLACE = range(5)
-_ABOVE, _CROSSER = _CANDIDATE, _PLACE
+_CROSSING = 10
+# Columns of `integers`. A row is, in turn: a jet; a place in the shortlist; a member of the best
+# group; a depth of the search; and a crossing.
+_JET, _ABOVE = range(2)
+_CANDIDATE = 2
+_BEST = 3
+_MEMBER, _PLACE = range(4, 6)
+_CROSSER = 6
+
+Parabola: TypeAlias = tuple[float, float, float]
+"""The log-likelihood of a jet or a group: the z of its peak, its variance and its height."""
+Jets: TypeAlias = tuple[Floats, Floats, Floats]
+"""Each jet's z, σ and ln σ."""
+Groups: TypeAlias = tuple[Floats, Floats, Integers]
+"""Each event's MLPL, its vertex and the positions of its n jets."""
 
 
 def scratch_shapes(pool: int) -> dict[str, tuple[int, int]]:
     """Of `reals` and `integers`, for groups among at most `pool` jets."""
-    return {"reals": (2 * pool + 1, 10), "integers": (2 * pool + 1, 5)}
+    rows = 2 * pool + 1
+    return {"reals": (rows, _CROSSING + 1), "integers": (rows, _CROSSER + 1)}
 
 
 @formula
 def best_group(
     event: int,
-    reals: Array,
-    integers: Array,
-    offsets: Array,
-    z: Array,
-    sigma: Array,
-    log_sigma: Array,
-    n: int,
-    pool: int,
-    value: Array,
-    vertex: Array,
-    jets: Array,
+    reals: Floats,
+    integers: Integers,
+    offsets: Integers,
+    jets: Jets,
+    sizes: tuple[int, int],
+    out: Groups,
 ) -> None:
+    """Write one event's best group into `out`. `sizes` is n, and the most jets to choose from."""
+    z, sigma, _ = jets
+    n, pool = sizes
+    value, vertex, members = out
     start, stop = offsets[event], offsets[event + 1]
     m = min(stop - start, pool)
     valid = True
@@ -57,13 +71,13 @@ def best_group(
         value[event] = -math.inf if valid else math.nan
         vertex[event] = math.nan
         for k in range(n):
-            jets[event, k] = -1
+            members[event, k] = -1
         return
 
-    _sort_by_sigma(reals, integers, z, sigma, log_sigma, start, m)
+    _sort_by_sigma(reals, integers, jets, start, m)
     if n == 1:
         value[event], vertex[event] = reals[0, _HEIGHT] - LOG_ROOT_TAU, reals[0, _Z]
-        jets[event, 0] = integers[0, _JET]
+        members[event, 0] = integers[0, _JET]
         return
     best, best_z, finished = _branch_and_bound(reals, integers, n, m)
     if not finished:
@@ -74,13 +88,12 @@ def best_group(
         rank = 0
         for other in range(n):
             rank += integers[other, _BEST] < integers[k, _BEST]
-        jets[event, rank] = integers[k, _BEST]
+        members[event, rank] = integers[k, _BEST]
 
 
 @formula
-def _sort_by_sigma(
-    reals: Array, integers: Array, z: Array, sigma: Array, log_sigma: Array, start: int, m: int
-) -> None:
+def _sort_by_sigma(reals: Floats, integers: Integers, jets: Jets, start: int, m: int) -> None:
+    z, sigma, log_sigma = jets
     # Counting ranks has no branch to mispredict, which beats a real sort on lists this short.
     for jet in span(0, m):
         integers[jet, _JET] = -1
@@ -104,10 +117,10 @@ def _sort_by_sigma(
 
 
 @formula
-def join(
-    z: float, variance: float, value: float, jet_z: float, jet_variance: float, height: float
-) -> tuple[float, float, float]:
+def join(group: Parabola, jet: Parabola) -> Parabola:
     """Add a jet to a group. Updating the mean and χ² stepwise avoids the cancellation in Σwz²."""
+    z, variance, value = group
+    jet_z, jet_variance, height = jet
     distance = jet_z - z
     weight = 1.0 / (variance + jet_variance)
     return (
@@ -118,14 +131,12 @@ def join(
 
 
 @formula
-def _join(
-    reals: Array, jet: int, z: float, variance: float, value: float
-) -> tuple[float, float, float]:
-    return join(z, variance, value, reals[jet, _Z], reals[jet, _VARIANCE], reals[jet, _HEIGHT])
+def _jet(reals: Floats, rank: int) -> Parabola:
+    return reals[rank, _Z], reals[rank, _VARIANCE], reals[rank, _HEIGHT]
 
 
 @formula
-def _shortlist(reals: Array, integers: Array, anchor: int, n: int, m: int, least: float) -> int:
+def _shortlist(reals: Floats, integers: Integers, anchor: int, n: int, m: int, least: float) -> int:
     """List the wider jets that may add over `least` to the anchor's group; return their number.
 
     Giving each of the n - 1 others an equal share of the anchor's weight, and its own z to agree
@@ -143,14 +154,14 @@ def _shortlist(reals: Array, integers: Array, anchor: int, n: int, m: int, least
 
 @formula
 def _guess(
-    reals: Array, integers: Array, anchor: int, n: int, size: int
+    reals: Floats, integers: Integers, anchor: int, n: int, size: int
 ) -> tuple[float, float, float, float]:
     """Join the anchor with its n - 1 highest gains; this spends the shortlist.
 
     Returns the group's value and z, the bound on any other group of this anchor, and the sum
     of the anchor's height and its n - 2 highest gains.
     """
-    z, variance, value = reals[anchor, _Z], reals[anchor, _VARIANCE], reals[anchor, _HEIGHT]
+    z, variance, value = _jet(reals, anchor)
     integers[0, _MEMBER] = anchor
     bound = all_but_one = value
     for depth in span(1, n + 1):
@@ -166,13 +177,15 @@ def _guess(
         integers[place, _CANDIDATE] = integers[size, _CANDIDATE]
         reals[place, _GAIN] = reals[size, _GAIN]
         integers[depth, _MEMBER] = jet
-        z, variance, value = _join(reals, jet, z, variance, value)
+        z, variance, value = join((z, variance, value), _jet(reals, jet))
         all_but_one, bound = bound, bound + highest
     return value, z, bound, all_but_one
 
 
 @formula
-def _branch_and_bound(reals: Array, integers: Array, n: int, m: int) -> tuple[float, float, bool]:
+def _branch_and_bound(
+    reals: Floats, integers: Integers, n: int, m: int
+) -> tuple[float, float, bool]:
     """Guess one group for each anchor, then search the few anchors that might have a better."""
     best, best_z = -math.inf, math.nan
     anchors = 0
@@ -197,8 +210,8 @@ def _branch_and_bound(reals: Array, integers: Array, n: int, m: int) -> tuple[fl
 
 @formula
 def _search(
-    reals: Array,
-    integers: Array,
+    reals: Floats,
+    integers: Integers,
     anchor: int,
     n: int,
     size: int,
@@ -207,7 +220,7 @@ def _search(
     steps: int,
 ) -> tuple[float, float, int]:
     """Go depth first through the shortlist. A jet adds at most its height, and heights fall."""
-    z, variance, value = reals[anchor, _Z], reals[anchor, _VARIANCE], reals[anchor, _HEIGHT]
+    z, variance, value = _jet(reals, anchor)
     integers[0, _MEMBER] = anchor
     depth, place = 1, 0
     while depth > 0 and steps >= 0:
@@ -219,7 +232,7 @@ def _search(
             z, variance = reals[depth, _GROUP_Z], reals[depth, _GROUP_VARIANCE]
             value, place = reals[depth, _GROUP_VALUE], integers[depth, _PLACE] + 1
             continue
-        new_z, new_variance, new_value = _join(reals, jet, z, variance, value)
+        new_z, new_variance, new_value = join((z, variance, value), _jet(reals, jet))
         if new_value + _heights(reals, jet + 1, missing - 1) > best:
             integers[depth, _MEMBER], integers[depth, _PLACE] = jet, place
             if missing == 1:
@@ -235,21 +248,21 @@ def _search(
 
 
 @formula
-def _heights(reals: Array, first: int, count: int) -> float:
+def _heights(reals: Floats, first: int, count: int) -> float:
     """The most that `count` jets from `first` on can add."""
     total: float = reals[uint64(first + count), _HEIGHT_SUM] - reals[uint64(first), _HEIGHT_SUM]
     return total
 
 
 @formula
-def _keep_group(integers: Array, n: int) -> None:
+def _keep_group(integers: Integers, n: int) -> None:
     for k in span(0, n):
         integers[k, _BEST] = integers[uint64(integers[k, _MEMBER]), _JET]
 
 
 @formula
 def _sweep(
-    reals: Array, integers: Array, n: int, m: int, best: float, best_z: float
+    reals: Floats, integers: Integers, n: int, m: int, best: float, best_z: float
 ) -> tuple[float, float]:
     """Try every group that is the n highest parabolas at some z, as the best group must be.
 
@@ -274,15 +287,11 @@ def _sweep(
         above = m - 1 - pivot
         while True:
             if above == n - 1:
-                z, variance, value = (
-                    reals[pivot, _Z],
-                    reals[pivot, _VARIANCE],
-                    reals[pivot, _HEIGHT],
-                )
+                z, variance, value = _jet(reals, pivot)
                 integers[0, _MEMBER], size = pivot, 1
                 for jet in range(m):
                     if integers[jet, _ABOVE]:
-                        z, variance, value = _join(reals, jet, z, variance, value)
+                        z, variance, value = join((z, variance, value), _jet(reals, jet))
                         integers[size, _MEMBER] = jet
                         size += 1
                 if value > best:
@@ -301,7 +310,7 @@ def _sweep(
 
 
 @formula
-def _crossings(reals: Array, narrow: int, wide: int) -> tuple[float, float]:
+def _crossings(reals: Floats, narrow: int, wide: int) -> tuple[float, float]:
     """The two points, measured from the narrow jet's z, between which its parabola is higher.
 
     Every sum here has terms of one sign, so nearly equal jets lose no precision.
@@ -319,7 +328,7 @@ def _crossings(reals: Array, narrow: int, wide: int) -> tuple[float, float]:
 
 
 @formula
-def _sift_down(reals: Array, integers: Array, node: int, size: int) -> None:
+def _sift_down(reals: Floats, integers: Integers, node: int, size: int) -> None:
     """Restore the heap of crossings, whose first entry is the leftmost."""
     position, crosser = reals[node, _CROSSING], integers[node, _CROSSER]
     while 2 * node + 1 < size:

@@ -4,7 +4,8 @@ import math
 
 from numba import int64
 
-from jetsieve.kernels.compile import Array, formula, span
+from jetsieve.kernels.arrays import Floats, Integers
+from jetsieve.kernels.compile import formula, span
 
 PX, PY, PZ, ENERGY, PT, RAPIDITY, PHI, _DISTANCE = range(8)
 ROWS = 8
@@ -20,7 +21,7 @@ def separation2(y_a: float, phi_a: float, y_b: float, phi_b: float) -> float:
 
 
 @formula
-def set_direction(jets: Array, k: int) -> None:
+def set_direction(jets: Floats, k: int) -> None:
     """Fill in a pseudojet's pT, rapidity and φ from its four-momentum."""
     px, py, pz, energy = jets[PX, k], jets[PY, k], jets[PZ, k], jets[ENERGY, k]
     jets[PT, k] = math.sqrt(px * px + py * py)
@@ -29,7 +30,7 @@ def set_direction(jets: Array, k: int) -> None:
 
 
 @formula
-def two_subjets(jets: Array, neighbour: Array, size: int, winner_takes_all: bool) -> None:
+def two_subjets(jets: Floats, neighbour: Integers, size: int, winner_takes_all: bool) -> None:
     """Merge the first `size` columns of `jets` until columns 0 and 1 alone are left.
 
     The closest pair in kt is always a pair of geometric nearest neighbours, so keeping track of
@@ -72,7 +73,7 @@ def two_subjets(jets: Array, neighbour: Array, size: int, winner_takes_all: bool
 
 
 @formula
-def _find_neighbour(jets: Array, neighbour: Array, k: int, size: int) -> None:
+def _find_neighbour(jets: Floats, neighbour: Integers, k: int, size: int) -> None:
     y, phi = jets[RAPIDITY, k], jets[PHI, k]
     nearest, least = 0, math.inf
     for other in span(0, size):

@@ -7,7 +7,8 @@ import math
 
 from jetsieve.errors import InputError
 from jetsieve.kernels import device
-from jetsieve.kernels.compile import Array, formula, span
+from jetsieve.kernels.arrays import Floats, Integers
+from jetsieve.kernels.compile import formula, span
 from jetsieve.kernels.launch import ForEach
 from jetsieve.kernels.recluster import (
     ENERGY,
@@ -35,14 +36,24 @@ MAX_CONSTITUENTS = 1_000
     _TAU21, _C2, _D2, _ANGULARITY, _APLANARITY, _FOX_WOLFRAM, _KT_DR, _PLANAR_FLOW, _SQRT_D12,
     _ZCUT12, _COUNT, _PT, _ETA, _PHI, _MASS,
 ) = range(len(COLUMNS))  # fmt: skip
+# The scratch array has a column for each constituent. `ROWS` rows hold the constituents, as many
+# the pseudojets of a clustering, and the rest are for the energy correlations.
+_SUMS = 2 * ROWS
+_PAIRS = _SUMS + 1
 
 
 def substructure(
-    offsets: Array, px: Array, py: Array, pz: Array, energy: Array
-) -> dict[str, Array]:
-    """Return `COLUMNS` for each jet, from flat constituents in GeV.
+    offsets: Integers, px: Floats, py: Floats, pz: Floats, energy: Floats
+) -> dict[str, Floats]:
+    """Compute each jet's `COLUMNS`, on the device that holds the arrays.
 
-    Constituents without pT are ignored. With fewer than three left, the `VARIABLES` are NaN.
+    Args:
+        offsets: Where each jet's constituents start, and last the number of constituents.
+        px: Of each constituent, in GeV, as are `py`, `pz` and `energy`.
+
+    Returns:
+        An array for each name. Constituents without pT are ignored. With fewer than three left,
+        the `VARIABLES` are NaN.
     """
     xp, size = device.module_of(px), len(offsets) - 1
     longest = int(xp.diff(offsets).max()) if size else 0
@@ -52,23 +63,21 @@ def substructure(
             "it first."
         )
     out = xp.full((len(COLUMNS), size), math.nan)
-    scratch = {"reals": (2 * ROWS + longest, max(longest, 1)), "integers": (1, longest)}
-    _each_jet(size, offsets, px, py, pz, energy, out, **scratch)
+    scratch = {"reals": (_PAIRS + longest, max(longest, 1)), "integers": (1, longest)}
+    _each_jet(size, offsets, (px, py, pz, energy), out, **scratch)
     return dict(zip(COLUMNS, out, strict=True))
 
 
 @formula
 def _jet(
     jet: int,
-    reals: Array,
-    integers: Array,
-    offsets: Array,
-    px: Array,
-    py: Array,
-    pz: Array,
-    energy: Array,
-    out: Array,
+    reals: Floats,
+    integers: Integers,
+    offsets: Integers,
+    momenta: tuple[Floats, Floats, Floats, Floats],
+    out: Floats,
 ) -> None:
+    px, py, pz, energy = momenta
     parts, work, size = reals[:ROWS], reals[ROWS : 2 * ROWS], 0
     x = y = z = e = 0.0
     for k in span(offsets[jet], offsets[jet + 1]):
@@ -76,9 +85,12 @@ def _jet(
             parts[PX, size], parts[PY, size] = px[k], py[k]
             parts[PZ, size], parts[ENERGY, size] = pz[k], energy[k]
             set_direction(parts, size)
-            x, y, z, e, size = x + px[k], y + py[k], z + pz[k], e + energy[k], size + 1
+            x, y, z, e = x + px[k], y + py[k], z + pz[k], e + energy[k]
+            size += 1
     pt, mass2 = math.sqrt(x * x + y * y), e * e - x * x - y * y - z * z
-    out[_PT, jet], out[_MASS, jet] = pt, math.sqrt(abs(mass2) if mass2 > 0 else 0 * mass2)
+    # Rounding can leave m² below zero. The product makes that 0, and leaves a NaN as it is.
+    mass = math.sqrt(mass2) if mass2 > 0 else 0 * mass2
+    out[_PT, jet], out[_MASS, jet] = pt, mass
     out[_COUNT, jet] = size
     if not pt > 0:
         return
@@ -96,22 +108,21 @@ def _jet(
     out[_KT_DR, jet], out[_SQRT_D12, jet] = kt_dr, sqrt_d12
     out[_ZCUT12, jet] = sqrt_d12 * sqrt_d12 / (sqrt_d12 * sqrt_d12 + mass2)
 
-    e1, e2, e3 = _energy_correlations(parts, reals[2 * ROWS :], work[0], size)
+    e1, e2, e3 = _energy_correlations(parts, reals[_PAIRS:], reals[_SUMS], size)
     out[_C2, jet], out[_D2, jet] = e3 * e1 / (e2 * e2), e3 * (e1 / e2) ** 3
-    mass = math.sqrt(mass2)
-    out[_ANGULARITY, jet], out[_PLANAR_FLOW, jet] = _across_axis(parts, size, x, y, z, mass)
-    out[_APLANARITY, jet], out[_FOX_WOLFRAM, jet] = _at_rest(parts, size, x, y, z, e, mass)
+    out[_ANGULARITY, jet], out[_PLANAR_FLOW, jet] = _across_axis(parts, size, (x, y, z), mass)
+    out[_APLANARITY, jet], out[_FOX_WOLFRAM, jet] = _at_rest(parts, size, (x, y, z, e), mass)
 
 
 @formula
-def _copy(source: Array, target: Array, size: int) -> None:
+def _copy(source: Floats, target: Floats, size: int) -> None:
     for row in range(PHI + 1):
         for k in span(0, size):
             target[row, k] = source[row, k]
 
 
 @formula
-def _tau21(parts: Array, axes: Array, size: int) -> float:
+def _tau21(parts: Floats, axes: Floats, size: int) -> float:
     # One more winner-takes-all merge would leave the harder axis.
     harder = 0 if axes[PT, 0] >= axes[PT, 1] else 1
     tau1 = tau2 = 0.0
@@ -126,7 +137,7 @@ def _tau21(parts: Array, axes: Array, size: int) -> float:
 
 @formula
 def _energy_correlations(
-    parts: Array, pairs: Array, sums: Array, size: int
+    parts: Floats, pairs: Floats, sums: Floats, size: int
 ) -> tuple[float, float, float]:
     """E1, E2 and E3. `pairs[i, j]` is pT_j ΔR_ij for j < i."""
     e1 = e2 = e3 = 0.0
@@ -152,9 +163,10 @@ def _energy_correlations(
 
 @formula
 def _across_axis(
-    parts: Array, size: int, x: float, y: float, z: float, mass: float
+    parts: Floats, size: int, momentum: tuple[float, float, float], mass: float
 ) -> tuple[float, float]:
-    """Angularity and planar flow."""
+    """Angularity and planar flow, about the jet's `momentum`."""
+    x, y, z = momentum
     pt, p = math.sqrt(x * x + y * y), math.sqrt(x * x + y * y + z * z)
     angularity = uu = uv = vv = 0.0
     for k in span(0, size):
@@ -170,9 +182,10 @@ def _across_axis(
 
 @formula
 def _at_rest(
-    parts: Array, size: int, x: float, y: float, z: float, e: float, mass: float
+    parts: Floats, size: int, momentum: tuple[float, float, float, float], mass: float
 ) -> tuple[float, float]:
     """Aplanarity and H2/H0, from the tensors Σ p p and Σ p p / |p| in the jet's rest frame."""
+    x, y, z, e = momentum
     xx = yy = zz = xy = xz = yz = 0.0
     lxx = lyy = lzz = lxy = lxz = lyz = 0.0
     for k in span(0, size):

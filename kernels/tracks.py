@@ -5,7 +5,8 @@ import math
 from numba import float32
 
 from jetsieve.kernels import device
-from jetsieve.kernels.compile import Array, formula, span
+from jetsieve.kernels.arrays import Array, Floats, Integers, Mask
+from jetsieve.kernels.compile import formula, span
 from jetsieve.kernels.launch import ForEach
 
 BASELINES = ("hardest_track", "weighted_mean", "weighted_median")
@@ -18,17 +19,27 @@ SLACK = 0.1
 """Added to each error in quadrature, because decay products miss the vertex by about this much."""
 
 
-def keep_highest(offsets: Array, rank_by: Array, tie_break: Array, limit: int) -> Array:
-    """Return a mask of each jet's `limit` tracks with the highest `rank_by`."""
-    keep = device.module_of(offsets).ones(len(rank_by), bool)
-    _keep_each(len(offsets) - 1, offsets, rank_by, tie_break, limit, keep)
+def keep_highest(offsets: Integers, rank_by: Array, tie_break: Array, limit: int) -> Mask:
+    """Return a mask of each jet's `limit` tracks with the highest `rank_by`.
+
+    Of two that are equal, the lower `tie_break` wins, and then the earlier track.
+    """
+    keep: Mask = device.module_of(offsets).ones(len(rank_by), bool)
+    _keep_each(len(offsets) - 1, offsets, (rank_by, tie_break), limit, keep)
     return keep
 
 
 @formula
 def _keep_highest(
-    jet: int, _r: Array, _i: Array, offsets: Array, key: Array, tie: Array, limit: int, keep: Array
+    jet: int,
+    _reals: Floats,
+    _integers: Integers,
+    offsets: Integers,
+    keys: tuple[Array, Array],
+    limit: int,
+    keep: Mask,
 ) -> None:
+    key, tie = keys
     start, stop = offsets[jet], offsets[jet + 1]
     if stop - start > limit:
         for track in span(start, stop):
@@ -39,7 +50,7 @@ def _keep_highest(
             keep[track] = rank < limit
 
 
-def baselines(offsets: Array, z: Array, z_error: Array, pt: Array) -> tuple[Array, Array]:
+def baselines(offsets: Integers, z: Floats, z_error: Floats, pt: Floats) -> tuple[Floats, Integers]:
     """Return the (3, jets) estimates of `BASELINES`, and the index of each jet's hardest track.
 
     They are that track's z, the inverse-variance mean and the pT-weighted median. A jet without
@@ -47,22 +58,21 @@ def baselines(offsets: Array, z: Array, z_error: Array, pt: Array) -> tuple[Arra
     """
     xp, size = device.module_of(z), len(offsets) - 1
     estimates, hardest = xp.zeros((len(BASELINES), size), "f4"), xp.full(size, -1)
-    _baselines_each(size, offsets, z, z_error, pt, estimates, hardest)
+    _baselines_each(size, offsets, (z, z_error, pt), estimates, hardest)
     return estimates, hardest
 
 
 @formula
 def _baselines(
     jet: int,
-    _r: Array,
-    _i: Array,
-    offsets: Array,
-    z: Array,
-    z_error: Array,
-    pt: Array,
-    estimates: Array,
-    hardest: Array,
+    _reals: Floats,
+    _integers: Integers,
+    offsets: Integers,
+    tracks: tuple[Floats, Floats, Floats],
+    estimates: Floats,
+    hardest: Integers,
 ) -> None:
+    z, z_error, pt = tracks
     start, stop = offsets[jet], offsets[jet + 1]
     if start == stop:
         return
@@ -88,16 +98,17 @@ def _baselines(
     estimates[0, jet], estimates[1, jet], estimates[2, jet] = z[best], weighted / weights, median
 
 
-def find_seeds(offsets: Array, z: Array, z_error: Array, pt: Array) -> Array:
+def find_seeds(offsets: Integers, z: Floats, z_error: Floats, pt: Floats) -> Floats:
     """Return (3, SEEDS, jets): the z, error and summed pT of each jet's likeliest vertices.
 
     Every track votes with its pT for the tracks near it in z. The winner's neighbours are averaged
     into a seed and claimed, and the next seed is found among the rest.
     """
     xp, size = device.module_of(z), len(offsets) - 1
-    seeds, votes = xp.empty((3, SEEDS, size), "f4"), xp.zeros(len(z), "f4")
+    seeds: Floats = xp.empty((3, SEEDS, size), "f4")
+    votes = xp.zeros(len(z), "f4")
     variance = z_error * z_error + xp.float32(SLACK**2)
-    _seeds_each(size, offsets, z, variance, pt, votes, seeds)
+    _seeds_each(size, offsets, (z, variance, pt), votes, seeds)
     return seeds
 
 
@@ -111,15 +122,14 @@ def _closeness(distance: float, variance: float) -> float:
 @formula
 def _find_seeds(
     jet: int,
-    _r: Array,
-    _i: Array,
-    offsets: Array,
-    z: Array,
-    variance: Array,
-    pt: Array,
-    votes: Array,
-    seeds: Array,
+    _reals: Floats,
+    _integers: Integers,
+    offsets: Integers,
+    tracks: tuple[Floats, Floats, Floats],
+    votes: Floats,
+    seeds: Floats,
 ) -> None:
+    z, variance, pt = tracks
     start, stop = offsets[jet], offsets[jet + 1]
     for voter in span(start, stop):
         voter_z, voter_variance, voter_pt = z[voter], variance[voter], pt[voter]
@@ -147,6 +157,7 @@ def _find_seeds(
             weights += weight
             shift += weight * distance
             support += closeness * pt[track]
+            # A track that this seed claims loses its votes.
             votes[track] = float32(-1) if closeness > 0 else votes[track]
         seeds[0, seed, jet] = centre + shift / weights
         seeds[1, seed, jet] = float32(1) / math.sqrt(weights)

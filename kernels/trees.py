@@ -6,20 +6,25 @@ input is in `bin` or below goes to `low`. A child is BACKGROUND, SIGNAL, or 2 + 
 
 import numpy as np
 
-from jetsieve.kernels.compile import Array, cpu_kernel, formula, span
+from jetsieve.kernels.arrays import Array, Floats, Integers
+from jetsieve.kernels.compile import cpu_kernel, formula, span
 from jetsieve.kernels.threads import in_parallel
 
 BINS = 256
 BACKGROUND, SIGNAL = 0, 1
 _FIRST_SPLIT = 2
+_FEATURE, _BIN, _LOW, _HIGH = range(4)
+"""Columns of a tree."""
+_ROWS = 2
+"""A bin's sums are the weights of BACKGROUND and SIGNAL, and then its number of rows."""
 _WORDS = 32
 """Evaluation takes 64 × this many rows at once, a bit each."""
 
 
 @cpu_kernel
 def grow(
-    binned: Array, label: Array, weight: Array, max_depth: int, min_leaf: int, vote: Array
-) -> Array:
+    binned: Integers, label: Array, weight: Floats, max_depth: int, min_leaf: int, vote: Array
+) -> Integers:
     """Grow a tree by the weighted Gini impurity, and write each row's class into `vote`.
 
     `binned` is (rows, features) uint8. A split whose sides vote alike is dropped, and a tree that
@@ -49,7 +54,7 @@ def grow(
             _fill(sums[depth + 1, smaller], binned, label, weight, few)
             np.subtract(own, sums[depth + 1, smaller], sums[depth + 1, 1 - smaller])
             bounds[depth] = start, middle, stop
-            splits[depth, :2] = feature, last_bin
+            splits[depth, _FEATURE], splits[depth, _BIN] = feature, last_bin
             depth, stop = depth + 1, middle
             sides[depth] = 0
             continue
@@ -59,13 +64,13 @@ def grow(
             vote[row] = node
         while depth > 0 and sides[depth] == 1:
             depth -= 1
-            if splits[depth, 2] != node:
-                splits[depth, 3] = node
+            if splits[depth, _LOW] != node:
+                splits[depth, _HIGH] = node
                 tree[size] = splits[depth]
                 node, size = _FIRST_SPLIT + size, size + 1
         if depth == 0:
             break
-        splits[depth - 1, 2], sides[depth] = node, 1
+        splits[depth - 1, _LOW], sides[depth] = node, 1
         start, stop = bounds[depth - 1, 1], bounds[depth - 1, 2]
     if size == 0:
         tree[0], size = (0, 0, node, node), 1
@@ -73,24 +78,22 @@ def grow(
 
 
 @formula
-def _fill(sums: Array, binned: Array, label: Array, weight: Array, rows: Array) -> None:
+def _fill(sums: Floats, binned: Integers, label: Array, weight: Floats, rows: Integers) -> None:
     sums[:] = 0.0
     for row in rows:
         kind, amount = np.uint64(label[row]), weight[row]
         for feature in span(0, binned.shape[1]):
             sums[feature, binned[row, feature], kind] += amount
-            sums[feature, binned[row, feature], 2] += 1.0
+            sums[feature, binned[row, feature], _ROWS] += 1.0
 
 
 @formula
-def _best_split(sums: Array, min_leaf: int) -> tuple[int, int]:
+def _best_split(sums: Floats, min_leaf: int) -> tuple[int, int]:
     background = signal = rows = 0.0
     for k in range(BINS):
-        background, signal, rows = (
-            background + sums[0, k, 0],
-            signal + sums[0, k, 1],
-            rows + sums[0, k, 2],
-        )
+        background += sums[0, k, BACKGROUND]
+        signal += sums[0, k, SIGNAL]
+        rows += sums[0, k, _ROWS]
     # The impurity is proportional to Σ b s / (b + s) over the sides. Rounding is no improvement.
     total = background + signal
     least, best = (background * signal - 1e-12 * total * total) / total, (-1, 0)
@@ -99,7 +102,9 @@ def _best_split(sums: Array, min_leaf: int) -> tuple[int, int]:
     for feature in range(len(sums)):
         b = s = n = 0.0
         for k in range(BINS - 1):
-            b, s, n = b + sums[feature, k, 0], s + sums[feature, k, 1], n + sums[feature, k, 2]
+            b += sums[feature, k, BACKGROUND]
+            s += sums[feature, k, SIGNAL]
+            n += sums[feature, k, _ROWS]
             low, high = b + s, total - b - s
             scaled = b * s * high + (background - b) * (signal - s) * low
             # Compared without dividing, since few candidates win.
@@ -114,7 +119,7 @@ def _best_split(sums: Array, min_leaf: int) -> tuple[int, int]:
 
 
 @formula
-def _partition(rows: Array, spare: Array, column: Array, last_bin: int) -> int:
+def _partition(rows: Integers, spare: Integers, column: Integers, last_bin: int) -> int:
     """Move the rows of the low side to the front, in order, and return their number."""
     low = high = np.uint64(0)
     for row in rows:
@@ -126,13 +131,14 @@ def _partition(rows: Array, spare: Array, column: Array, last_bin: int) -> int:
     return int(np.int64(low))
 
 
-def forest_votes(binned: Array, splits: Array, offsets: Array, weights: Array) -> Array:
+def forest_votes(binned: Integers, splits: Integers, offsets: Integers, weights: Floats) -> Floats:
     """Return Σ weight × (±1) over the trees `splits[offsets[t]:offsets[t + 1]]`.
 
     `binned` is (features, rows) uint8. All rows of a block go through a split at once, as bits.
     """
     score = np.zeros(binned.shape[1], np.float32)
-    in_parallel(_votes, len(score), 10_000, binned, splits, offsets, weights.astype("f4"), score)
+    forest = splits, offsets, weights.astype("f4")
+    in_parallel(_votes, len(score), 10_000, binned, forest, score)
     return score
 
 
@@ -140,12 +146,11 @@ def forest_votes(binned: Array, splits: Array, offsets: Array, weights: Array) -
 def _votes(
     start: int,
     stop: int,
-    binned: Array,
-    splits: Array,
-    offsets: Array,
-    weights: Array,
-    score: Array,
+    binned: Integers,
+    forest: tuple[Integers, Integers, Floats],
+    score: Floats,
 ) -> None:
+    splits, offsets, weights = forest
     one = np.uint64(1)
     is_low = np.empty((len(binned), BINS, _WORDS), np.uint64)
     is_signal = np.zeros((_FIRST_SPLIT + np.diff(offsets).max(), _WORDS), np.uint64)
@@ -157,17 +162,16 @@ def _votes(
         for feature in range(len(binned)):
             masks = is_low[feature]
             for row in span(0, rows):
-                masks[binned[feature, first + np.int64(row)], row >> np.uint64(6)] |= one << (
-                    row & np.uint64(63)
-                )
+                row_word, row_bit = row >> np.uint64(6), row & np.uint64(63)
+                masks[binned[feature, first + np.int64(row)], row_word] |= one << row_bit
             for k in range(1, BINS):
                 for word in range(_WORDS):
                     masks[k, word] |= masks[k - 1, word]
         total[:] = 0
         for tree in range(len(weights)):
             for split in range(offsets[tree], offsets[tree + 1]):
-                mask = is_low[splits[split, 0], splits[split, 1]]
-                low, high = is_signal[splits[split, 2]], is_signal[splits[split, 3]]
+                mask = is_low[splits[split, _FEATURE], splits[split, _BIN]]
+                low, high = is_signal[splits[split, _LOW]], is_signal[splits[split, _HIGH]]
                 result = is_signal[_FIRST_SPLIT + split - offsets[tree]]
                 for word in range(len(result)):
                     result[word] = (mask[word] & low[word]) | (~mask[word] & high[word])

@@ -64,8 +64,9 @@ def test_the_sweep_alone_is_exact(event, n):
     """Small events rarely reach the sweep, so it is called here without any search before it."""
     z, sigma = np.array(event).T
     m = len(z)
-    reals, integers = np.zeros((2 * m + 1, 10)), np.zeros((2 * m + 1, 5), int)
-    kernel._sort_by_sigma(reals, integers, z, sigma, np.log(sigma), 0, m)
+    shapes = kernel.scratch_shapes(m)
+    reals, integers = np.zeros(shapes["reals"]), np.zeros(shapes["integers"], int)
+    kernel._sort_by_sigma(reals, integers, (z, sigma, np.log(sigma)), 0, m)
     with np.errstate(over="ignore"):
         value, _ = kernel._sweep(reals, integers, n, m, -np.inf, np.nan)
     expected = brute_force(z, sigma, n, None)
