@@ -204,6 +204,8 @@ def dask_workers(
         watch: Called each second while tasks run. It may raise, which ends the run.
         expected: How many workers have been asked for, if we know.
     """
+    if client.scheduler is None:
+        raise InputError("The Dask client is not connected to a scheduler. Make a new one.")
     delivery, name = _Delivery(processor), f"jetsieve-{uuid.uuid4().hex}"
 
     def installed() -> dict[str, str | None]:

@@ -61,3 +61,9 @@ def test_work_that_cannot_be_pickled_gives_one_message_and_writes_nothing(tmp_pa
     with pytest.raises(js.InputError, match="cannot be sent to another process"):
         create(tmp_path, print, lambda folder: lock)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_dry_run_cannot_be_waited_for(tmp_path):
+    outcome = cli("condor", "submit", "pileup", TTBAR, "--dry-run", "--wait", "-o", tmp_path)
+    assert "Leave out one" in outcome.stderr
+    assert not list(tmp_path.iterdir())

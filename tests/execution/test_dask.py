@@ -255,3 +255,10 @@ def test_a_worker_unpickles_the_processor_once(client):
     with dask_workers(client, []) as workers:
         answers = [answer for _, answer in workers.map(note, range(8))]
     assert len(set(answers)) == 8
+
+
+def test_a_closed_client_gives_one_message(client):
+    closed = Client(client.scheduler.address, set_as_default=False)
+    closed.close()
+    with pytest.raises(js.InputError, match="not connected"):
+        run(js.PileupProcessor(), TT, client=closed)

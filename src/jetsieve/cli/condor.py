@@ -14,7 +14,7 @@ from jetsieve.condor.batch import Batch, Status
 from jetsieve.condor.run_batch import prepare_run
 from jetsieve.condor.settings import BatchSettings
 from jetsieve.condor.simulation_batch import prepare_simulation
-from jetsieve.errors import JetsieveError
+from jetsieve.errors import InputError, JetsieveError
 from jetsieve.execution.settings import PlanSettings
 from jetsieve.settings import share_out
 from jetsieve.simulation.production import Process, Sample
@@ -31,6 +31,13 @@ def condor() -> None:
 @condor.group()
 def submit() -> None:
     """Write the jobs and their DAG into DIR/condor, and submit them."""
+
+
+def _batch_settings(given: dict[str, Any], wait: bool) -> BatchSettings:
+    settings = BatchSettings(**given)
+    if wait and settings.dry_run:
+        raise InputError("--dry-run submits nothing to --wait for. Leave out one of them.")
+    return settings
 
 
 def _start(batch: Batch, wait: bool) -> None:
@@ -77,7 +84,7 @@ def _add_command(job: str) -> None:
         processor = make_processor(job, settings)
         plan, batch, looks = share_out(settings, PlanSettings, BatchSettings, Publishing)
         finish = functools.partial(publish, settings=Publishing(**looks))
-        how = PlanSettings(**plan), BatchSettings(**batch)
+        how = PlanSettings(**plan), _batch_settings(batch, wait)
         _start(prepare_run(processor, inputs, output, *how, finish, options.command_line()), wait)
 
 
@@ -95,9 +102,8 @@ for _job in JOBS:
 def simulate(process: Process, output: Path, wait: bool, settings: dict[str, Any]) -> None:
     """Make a sample, with a job for each shard."""
     sample, batch = share_out(settings, Sample, BatchSettings)
-    _start(
-        prepare_simulation(Sample(process=process, **sample), output, BatchSettings(**batch)), wait
-    )
+    how = _batch_settings(batch, wait)
+    _start(prepare_simulation(Sample(process=process, **sample), output, how), wait)
 
 
 @condor.command()
