@@ -1,6 +1,9 @@
 """A layout's columns as flat arrays, checked against the collection that they belong to."""
 
+import copy
+import functools
 from collections.abc import Sequence
+from typing import Self
 
 import awkward as ak
 import numpy as np
@@ -8,8 +11,10 @@ import numpy as np
 from jetsieve.errors import InputError
 from jetsieve.inputs.chunk import Chunk
 from jetsieve.inputs.layout import Column, Condition
-from jetsieve.kernels.compile import Array
-from jetsieve.kernels.jagged import split, values
+from jetsieve.inputs.physical import Refusal, find_padding
+from jetsieve.kernels.arrays import Array, Integers, Mask
+from jetsieve.kernels.jagged import offsets_from, split, values
+from jetsieve.kernels.missing import is_sentinel
 
 
 class Collection:
@@ -21,13 +26,23 @@ class Collection:
 
     def __init__(self, chunk: Chunk, reference: str | None = None) -> None:
         self.chunk, self._reference = chunk, reference
-        self.levels: Sequence[Array] = self._unpack(reference)[0] if reference else []
+        self.levels: Sequence[Integers] = self._unpack(reference)[0] if reference else []
         """The offsets of each level of lists, outermost first."""
-        self.offsets = np.arange(len(chunk) + 1)
+        self.offsets: Integers = np.arange(len(chunk) + 1)
         """Where each event's rows begin."""
         for level in self.levels:
             self.offsets = level[self.offsets]
+        self.stored_rows: Integers | None = None
+        """Which of the file's rows these are, if some were dropped."""
         self._flat: dict[str, Array] = {}
+
+    def without(self, padding: Mask) -> Self:
+        """Return the other rows. Branches and selections are still given as the file has them."""
+        rest = copy.copy(self)
+        rest.offsets = offsets_from(~padding)[self.offsets]
+        rest.stored_rows = np.flatnonzero(~padding)
+        rest._flat = {}
+        return rest
 
     def __len__(self) -> int:
         return int(self.offsets[-1])
@@ -36,20 +51,21 @@ class Collection:
         return int(np.searchsorted(self.offsets, row, side="right")) - 1
 
     def branch(self, name: str) -> Array:
+        """The branch as it is stored, with one value for each row."""
         if name not in self._flat:
             self._flat[name] = self.fit(name, *self._unpack(name))
         return self._flat[name]
 
-    def fit(self, name: str, levels: Sequence[Array], flat: Array) -> Array:
+    def fit(self, name: str, levels: Sequence[Integers], flat: Array) -> Array:
         """Bring flat values with the given offsets to one for each row."""
         if len(levels) > len(self.levels):
-            expected = (
+            wanted = (
                 f"is to go with {self._reference}"
                 if self._reference
                 else "is to be one number an event"
             )
             raise self.chunk.error(
-                f"{name} has {len(levels)} levels of lists, but {expected}",
+                f"{name} has {len(levels)} levels of lists, but {wanted}",
                 cure=f"Name another branch, or one element as in {name}[0].",
             )
         for depth, (own, expected) in enumerate(zip(levels, self.levels, strict=False)):
@@ -60,13 +76,14 @@ class Collection:
                 raise self.chunk.error(f"{name} and {self._reference} have unequal lengths", event)
         for level in self.levels[len(levels) :]:
             flat = np.repeat(flat, np.diff(level))
-        return flat
+        return flat if self.stored_rows is None else flat[self.stored_rows]
 
     def column(self, column: Column, scale: float = 1.0) -> Array:
         """The column's values times `scale`, and NaN where they are marked as missing."""
         first, *others = map(self.branch, column.branch)
         scale *= column.times
-        if not others and not column.over and not column.missing and scale == 1:
+        missing = self.missing(column)
+        if not others and not column.over and missing is None and scale == 1:
             return first
         total = first.astype(np.result_type(first, np.float32))
         for other in others:
@@ -75,23 +92,53 @@ class Collection:
             with np.errstate(divide="ignore", invalid="ignore"):
                 total /= self.branch(column.over)
         total *= scale
-        if column.missing:
-            total[self.is_missing(column)] = np.nan
+        if missing is not None:
+            total[missing] = np.nan
         return total
 
-    def is_missing(self, column: Column) -> Array:
-        missing = np.zeros(len(self), bool)
-        for branch in map(self.branch, column.branches):
-            for sentinel in column.missing:
-                missing |= branch <= sentinel if sentinel <= -999 else branch == sentinel
-        return missing
+    def missing(self, column: Column) -> Mask | None:
+        """Where one of the column's branches holds a sentinel; None if none does."""
+        if not column.missing or not len(self):
+            return None
+        # Most sentinels lie below all real values, and then one pass rules them all out.
+        marked = [
+            is_sentinel(branch, column.missing)
+            for branch in map(self.branch, column.branches)
+            if np.fmin.reduce(branch) <= max(column.missing)
+        ]
+        return functools.reduce(np.logical_or, marked) if marked else None
 
-    def holds(self, condition: Condition) -> Array:
+    def padding(self, pt: Column) -> Mask | None:
+        """The rows that only fill a list up to a fixed length; None if there are none."""
+        return find_padding(self.branch(pt.branch[0])) if len(pt.branch) == 1 else None
+
+    def empty(self, pt: Column) -> Mask | None:
+        """As `padding`, with the rows whose pT is NaN. A link need not account for either."""
+        stored, padding = self.branch(pt.branch[0]), self.padding(pt)
+        if not np.isnan(stored.max(initial=0)):
+            return padding
+        return np.isnan(stored) if padding is None else np.isnan(stored) | padding
+
+    def holds(self, condition: Condition) -> Mask:
         """NaN passes, so that it is counted later and not lost here."""
         flat = self.branch(condition.branch)
-        return flat != 0 if condition.above is None else ~(flat <= condition.above)
+        holds: Mask = flat != 0 if condition.above is None else ~(flat <= condition.above)
+        return holds
 
-    def _unpack(self, name: str) -> tuple[list[Array], Array]:
+    def refusal(self, column: Column, rows: Integers | None = None, advice: str = "") -> Refusal:
+        """How to refuse a value of the column, or of its given `rows`."""
+        cure = (
+            "Check that the layout names the right branch. If the value means 'not known', list "
+            f"it under the column's 'missing'.{advice}"
+        )
+
+        def refuse(problem: str, row: int) -> InputError:
+            event = self.event_of(row if rows is None else int(rows[row]))
+            return self.chunk.error(f"{' + '.join(column.branch)} {problem}", event, cure)
+
+        return refuse
+
+    def _unpack(self, name: str) -> tuple[list[Integers], Array]:
         array = self.chunk[name]
         try:
             return unpack(array, name)
@@ -99,7 +146,7 @@ class Collection:
             raise self.chunk.error(str(error).rstrip(".")) from None
 
 
-def unpack(array: ak.Array, name: str) -> tuple[list[Array], Array]:
+def unpack(array: ak.Array, name: str) -> tuple[list[Integers], Array]:
     """Return the offsets of each level of lists, and the numbers inside."""
     levels = []
     while array.ndim > 1:

@@ -13,16 +13,22 @@ from jetsieve.inputs.chunk import Chunk
 from jetsieve.inputs.columns import Collection, unpack
 from jetsieve.inputs.fileset import split_tree
 from jetsieve.inputs.layout import Layout, layout_for, load_layout
+from jetsieve.inputs.own_jets import jets
+from jetsieve.inputs.physical import checked, refuse_false_vertex
 from jetsieve.inputs.selection import JetSelection
 from jetsieve.inputs.sources.opening import open_source
 from jetsieve.inputs.tracks import available_fields, read_tracks, track_branches
-from jetsieve.kernels.compile import Array
-from jetsieve.kernels.jagged import join, parents, record, split, values
+from jetsieve.kernels.arrays import Array, Floats, Mask
+from jetsieve.kernels.jagged import join, record
+from jetsieve.settings import takes_settings
+
+__all__ = ["MAX_JETS", "jet_branches", "jets", "read", "read_event_columns", "read_jets"]
 
 MAX_JETS = 1_000
 """Jets in an event. At a pile-up of 200 an event has under 100."""
 
 
+@takes_settings(JetSelection)
 def read(
     path: str | Path,
     layout: str | Path | Layout | None = None,
@@ -33,9 +39,25 @@ def read(
 ) -> ak.Array:
     """Read a file into the event record, with its jets selected and in falling pT.
 
-    `selection` may set `min_pt` (20 GeV) and `max_eta` (2.4). Events have `weight` and, where the
-    file does, `event`, `run`, `luminosity_block` and `pileup`. Each jet's `index` is its position
-    in the file's own collection, and its `true_z` is NaN where it is not known.
+    Args:
+        path: A file or URL. Name a tree as `file.root:Tree` if there are several.
+        layout: A built-in layout's name or a YAML file. By default it is recognised.
+        entry_start: The first event to read.
+        entry_stop: The event to stop before.
+
+    Returns:
+        Events, in mm and GeV. They have `jets`, `weight` and, where the file does, `event`, `run`,
+        `luminosity_block` and `pileup`. Each jet has `tracks`, and an `index` into the file's own
+        collection. Its `true_z` is NaN where it is not known. Padding is dropped, and angles are
+        in [-π, π].
+
+    Raises:
+        InputError: For a missing branch, a broken link, or a value that cannot be physical.
+        ReadError: If the file cannot be opened or decoded.
+
+    Example:
+        >>> events = js.read(js.sample("ttbar"), min_pt=30, entry_stop=100)
+        >>> events.jets.tracks.z
     """
     given = load_layout(layout) if layout else None
     file, tree = split_tree(str(path))
@@ -44,8 +66,8 @@ def read(
         start, stop, _ = slice(entry_start, entry_stop).indices(source.entries)
         chunk = Chunk(source, start, max(start, stop))
         fields = available_fields(fitted) if fitted.tracks or "z" not in fitted.jets else None
-        jets, _ = read_jets(chunk, fitted, JetSelection(**selection), fields)
-        return record({**read_event_columns(chunk, fitted), "jets": jets}, len(chunk))
+        selected, _ = read_jets(chunk, fitted, JetSelection(**selection), fields)
+        return record({**read_event_columns(chunk, fitted), "jets": selected}, len(chunk))
 
 
 def read_event_columns(chunk: Chunk, layout: Layout) -> dict[str, Array]:
@@ -54,7 +76,8 @@ def read_event_columns(chunk: Chunk, layout: Layout) -> dict[str, Array]:
     rows = Collection(chunk)
     columns: dict[str, Array] = {name: rows.column(c) for name, c in layout.events.items()}
     columns["weight"] = columns.get("weight", np.ones(len(chunk))).astype(np.float64)
-    if (broken := ~np.isfinite(columns["weight"])).any():
+    broken = ~np.isfinite(columns["weight"])
+    if broken.any():
         cure = "No sum of weights can include it: repair the file, or leave it out."
         raise chunk.error("the event's weight is not finite", int(broken.argmax()), cure)
     return columns
@@ -77,83 +100,76 @@ def read_jets(
     track_fields: Sequence[str] | None,
     mask: Any = None,
 ) -> tuple[ak.Array, dict[str, int]]:
-    """Return the events' selected jets with their tracks, and counts of what was left out.
+    """Read the small-radius jets of a chunk.
 
-    `mask` is a further selection, with one value for each event or for each jet in the file.
+    Args:
+        chunk: The entries to read.
+        layout: Their layout, fitted to the file.
+        selection: The cuts on pT and η.
+        track_fields: The tracks' fields to read, or None for no tracks.
+        mask: A further selection, with one value for each event or for each jet in the file.
+
+    Returns:
+        Each event's selected jets in falling pT, in mm and GeV, and counts for the cut flow.
     """
     chunk.load(jet_branches(layout, track_fields, chunk.source.path))
-    jets = Collection(chunk, layout.jets["pt"].branch[0])
-    if len(jets.levels) != 1:
-        raise chunk.error(f"{layout.jets['pt'].branch[0]} is not one list of jets for each event")
-    sizes = np.diff(jets.offsets)
-    if sizes.max(initial=0) > MAX_JETS:
-        problem = f"the event has {sizes.max()} jets, and the limit is {MAX_JETS}"
-        raise chunk.error(problem, int(sizes.argmax()), "Check the layout's jet branches.")
-    columns: dict[str, Array] = {
-        name: jets.column(column, layout.scale(name)).astype(np.float32, copy=False)
-        for name, column in layout.jets.items()
-    }
-    if "neg_log_sigma2" in columns:
-        unit = layout.scale("z") * layout.jets["z"].times
-        columns["sigma"] = unit * np.exp(-0.5 * columns.pop("neg_log_sigma2"))
-    if layout.matched and "true_z" in columns:
-        columns["true_z"] = np.where(jets.holds(layout.matched), columns["true_z"], np.nan)
+    rows = _jet_rows(chunk, layout)
+    padding = rows.padding(layout.jets["pt"])
+    n_padding = 0 if padding is None else int(np.count_nonzero(padding))
+    columns = _jet_columns(rows, layout, padding)
 
-    finite = np.isfinite(
-        sum(columns[k] for k in ("pt", "eta", "phi", "z", "sigma") if k in columns)
-    )
+    usable = np.ones(len(rows), bool)
+    for name in columns.keys() - {"true_z"}:
+        usable &= np.isfinite(columns[name])
     if "sigma" in columns:
-        finite &= columns["sigma"] > 0
+        usable &= columns["sigma"] > 0
     counts = {
-        "jets_read": len(jets),
-        "jets_not_finite": int(np.count_nonzero(~finite)),
+        "jets_read": len(rows) - n_padding,
+        "jets_not_finite": int(np.count_nonzero(~usable)) - n_padding,
         "jets_above_1_gev": int(np.count_nonzero(columns["pt"] > 1)),
     }
     if mask is not None:
-        finite &= jets.fit("the selection", *unpack(ak.Array(mask), "the selection"))
-    offsets, chosen = selection.apply(jets.offsets, columns["pt"], columns["eta"], finite)
-    fields = {name: column.take(chosen) for name, column in columns.items()}
-    fields["index"] = chosen - np.repeat(jets.offsets[:-1], np.diff(offsets))
+        usable &= rows.fit("the selection", *unpack(ak.Array(mask), "the selection"))
+    offsets, chosen = selection.apply(rows.offsets, columns["pt"], columns["eta"], usable)
+    fields: dict[str, Any] = {name: column.take(chosen) for name, column in columns.items()}
+    if "true_z" in fields and not layout.fixed_vertex:
+        column = layout.jets["true_z"]
+        advice = " If the simulation does put a vertex there, add 'fixed_vertex: true'."
+        refusal = rows.refusal(column, chosen, advice)
+        refuse_false_vertex(offsets, fields["true_z"], refusal, layout.scale("z") * column.times)
+    fields["index"] = chosen - np.repeat(rows.offsets[:-1], np.diff(offsets))
     if track_fields is not None:
         tracks, counts["tracks_not_finite"] = read_tracks(
-            layout, jets, columns, chosen, track_fields
+            layout, rows, columns, chosen, track_fields
         )
         fields["tracks"] = join(tracks.offsets, record(tracks.columns, int(tracks.offsets[-1])))
     return join(offsets, record(fields, len(chosen))), counts
 
 
-def jets(
-    *, pt: Any, eta: Any, tracks: Any, min_pt: float = 20.0, max_eta: float = 2.4, **more: Any
-) -> ak.Array:
-    """Make the record's `jets` from your own arrays: selected and in falling pT, as `read` does.
+def _jet_rows(chunk: Chunk, layout: Layout) -> Collection:
+    reference = layout.jets["pt"].branch[0]
+    rows = Collection(chunk, reference)
+    if len(rows.levels) != 1:
+        raise chunk.error(f"{reference} is not one list of jets for each event")
+    sizes = np.diff(rows.offsets)
+    if sizes.max(initial=0) > MAX_JETS:
+        problem = f"the event has {sizes.max()} jets, and the limit is {MAX_JETS}"
+        raise chunk.error(problem, int(sizes.argmax()), "Check the layout's jet branches.")
+    return rows
 
-    `pt` (GeV), `eta` and any `more` fields are events × jets. `tracks` is events × jets × tracks,
-    as records or a dict of arrays; the default model needs `z` and `z_error` (mm), `pt`, `deta`
-    and `dphi` (track minus jet). Each jet's `index` is its position in the arrays given.
-    """
-    given = {
-        "pt": pt,
-        "eta": eta,
-        **more,
-        "tracks": ak.zip(tracks) if isinstance(tracks, dict) else tracks,
-    }
-    offsets, _ = split(pt, "pt")
-    flat = {}
-    for name, array in given.items():
-        own, flat[name] = split(array, name)
-        if not np.array_equal(own, offsets):
-            raise InputError(
-                f"{name} and pt must have the same number of events, and of jets in each."
-            )
-    flat_pt, flat_eta = values(flat["pt"], "pt"), values(flat["eta"], "eta")
-    if (broken := ~np.isfinite(flat_pt + flat_eta)).any():
-        event = parents(offsets)[broken.argmax()]
-        raise InputError(
-            f"A jet of event {event} has a pT or η that is not finite. Remove it first."
-        )
-    selected, chosen = JetSelection(min_pt=min_pt, max_eta=max_eta).apply(
-        offsets, flat_pt, flat_eta
-    )
-    fields = {name: ak.to_packed(array[chosen]) for name, array in flat.items()}
-    fields["index"] = chosen - np.repeat(offsets[:-1], np.diff(selected))
-    return join(selected, record(fields, len(chosen)))
+
+def _jet_columns(rows: Collection, layout: Layout, padding: Mask | None) -> dict[str, Floats]:
+    """Padding is NaN in all of them, so that it passes no cut and takes no track."""
+    columns: dict[str, Floats] = {}
+    for name, column in layout.jets.items():
+        scale = layout.scale(name)
+        flat = rows.column(column, scale).astype(np.float32, copy=False)
+        if padding is not None:
+            flat = np.where(padding, np.nan, flat)
+        columns[name] = checked(name, flat, rows.refusal(column), scale * column.times)
+    if "neg_log_sigma2" in columns:
+        unit = layout.scale("z") * layout.jets["z"].times
+        columns["sigma"] = unit * np.exp(-0.5 * columns.pop("neg_log_sigma2"))
+    if layout.matched and "true_z" in columns:
+        columns["true_z"] = np.where(rows.holds(layout.matched), columns["true_z"], np.nan)
+    return columns

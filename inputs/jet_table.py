@@ -1,94 +1,222 @@
 """Large-radius jets as a flat table, from events that hold lists of them or from a flat file."""
 
 import difflib
+import logging
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from typing import Any
 
 import awkward as ak
 import numpy as np
 
 from jetsieve.errors import InputError
-from jetsieve.inputs.chunk import Chunk
+from jetsieve.inputs.chunk import Chunk, branch_of
 from jetsieve.inputs.columns import Collection
-from jetsieve.inputs.layout import Column, Layout
+from jetsieve.inputs.layout import DIMENSIONS, Column, Layout
 from jetsieve.inputs.linking import link_tracks
+from jetsieve.inputs.physical import checked
 from jetsieve.inputs.sources.base import Source
-from jetsieve.kernels.compile import Array
-from jetsieve.kernels.jagged import join, record
+from jetsieve.kernels.arrays import Array, Floats, Mask
+from jetsieve.kernels.jagged import join, offsets_from, parents, record
+from jetsieve.kernels.missing import can_be_minus_one, sentinels_of
+
+logger = logging.getLogger(__name__)
+_LARGEST_EXACT_INTEGER = 2**53
 
 
-def find_column(source: Source, layout: Layout, name: str) -> Column:
-    """The layout's column of that name, or else that branch, with or without the prefix."""
+class MissingColumnError(InputError):
+    """A file has no such column. Unlike an ambiguous one, an optional column may be missing."""
+
+
+def find_column(source: Source, layout: Layout, name: str, unit_of: str | None = None) -> Column:
+    """Return the layout's column of that name, or else that branch, with or without the prefix.
+
+    Args:
+        source: The open file.
+        layout: Its layout.
+        name: A column of the layout, or a branch in any letter case.
+        unit_of: `pt` or `mass` if the column is used as that, so that it is read in GeV.
+
+    Raises:
+        MissingColumnError: If the file lacks it. No other column stands in.
+        InputError: If several branches could be meant.
+    """
     if name == "constituents":
-        if not layout.constituents:
-            raise InputError(
-                f"{source.path} has no constituents that its layout ({layout.name}) knows of. Name "
-                "them in a layout of your own, or use a tagger without them, such as flat_shapes."
-            )
-        own = (branch for column in layout.constituents.values() for branch in column.branches)
-        return Column(branch=(*own, *layout.constituent_link.branches))
+        return _constituents_column(source, layout)
     if name in layout.large_jets:
-        return layout.large_jets[name]
-    spellings = [layout.large_jet_prefix + name, name]
-    found = [branch for branch in spellings if branch in source.names][:1]
-    if not found:
-        found = [branch for branch in source.names if branch.lower() in map(str.lower, spellings)]
-    if len(found) == 1:
-        return Column(branch=found, missing=layout.large_jet_missing)
-    if found:
-        raise InputError(
-            f"In {source.path}, '{name}' could be {' or '.join(found)}. Spell it as the file does."
-        )
-    close = difflib.get_close_matches(spellings[0], source.names, 3, 0.7)
-    raise InputError(
-        f"{source.path} has no large-radius jets with a column '{name}'."
-        + (f" It has {', '.join(close)}." if close else "")
-        + " Use a file that has it, or name your own branches with --layout FILE."
-    )
+        column = layout.large_jets[name]
+        _require_optional_branches(source, layout, name, column)
+    else:
+        column = _column_of_branch(layout, _find_branch(source, layout, name))
+    missing = column.missing
+    # One term of a sum may well be -1.
+    if len(column.branch) == 1:
+        missing += sentinels_of(name) + sentinels_of(column.branch[0])
+    missing = tuple(dict.fromkeys(missing))
+    return column.model_copy(update={"missing": missing, "unit_of": column.unit_of or unit_of})
 
 
 def find_columns(
-    source: Source, layout: Layout, required: Iterable[str], optional: Iterable[str] = ()
+    source: Source,
+    layout: Layout,
+    required: Iterable[str],
+    optional: Iterable[str] = (),
+    units_of: Mapping[str, str] | None = None,
 ) -> dict[str, Column]:
-    columns = {name: find_column(source, layout, name) for name in required}
+    """Return the `required` columns, and those of the `optional` ones that the file has.
+
+    `units_of` gives `find_column`'s `unit_of` by name, such as `{"jet_m": "mass"}`.
+    """
+    units = units_of or {}
+    columns = {name: find_column(source, layout, name, units.get(name)) for name in required}
     for name in optional:
-        with suppress(InputError):
-            columns[name] = find_column(source, layout, name)
+        try:
+            columns[name] = find_column(source, layout, name, units.get(name))
+        except MissingColumnError:
+            logger.debug("%s has no column %s, which is optional.", source.path, name)
     return columns
+
+
+def _constituents_column(source: Source, layout: Layout) -> Column:
+    if not layout.constituents:
+        raise MissingColumnError(
+            f"{source.path} has no constituents that its layout ({layout.name}) knows of. Name "
+            "them in a layout of your own, or use a tagger without them, such as flat_shapes."
+        )
+    own = (branch for column in layout.constituents.values() for branch in column.branches)
+    return Column(branch=(*own, *layout.constituent_link.branches))
+
+
+def _require_optional_branches(source: Source, layout: Layout, name: str, column: Column) -> None:
+    """The lack of any other branch of the layout is refused when it is read."""
+    absent = layout.absent_from(source)
+    for branch in map(branch_of, column.branches):
+        if branch in absent:
+            raise MissingColumnError(
+                f"{source.path} has no branch {branch}, from which its layout ({layout.name}) "
+                f"takes the large-radius jets' '{name}'. Use a file that has it, or ask for "
+                "another branch by its full name."
+            )
+
+
+def _find_branch(source: Source, layout: Layout, name: str) -> str:
+    spellings = [layout.large_jet_prefix + name, name]
+    for branch in spellings:
+        if branch in source.names:
+            source.refuse_repeated(branch)
+            return branch
+    in_any_case = {spelling.lower() for spelling in spellings}
+    found = [branch for branch in source.names if branch.lower() in in_any_case]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise InputError(
+            f"In {source.path}, '{name}' could be {' or '.join(found)}. Spell it as the file does, "
+            "or say which under 'large_jets' in a layout."
+        )
+    close = difflib.get_close_matches(spellings[0], source.names, 3, 0.7)
+    hint = f" It has {', '.join(close)}." if close else ""
+    raise MissingColumnError(
+        f"{source.path} has no large-radius jets with a column '{name}'.{hint} Use a file that has "
+        "it, or name your own branches with --layout FILE."
+    )
+
+
+def _column_of_branch(layout: Layout, branch: str) -> Column:
+    """A branch has the same unit and sentinels under its own name as under the layout's."""
+    short = branch.removeprefix(layout.large_jet_prefix)
+    missing = layout.large_jet_missing
+    if can_be_minus_one(short):
+        missing = tuple(sentinel for sentinel in missing if sentinel != -1)
+    for name, column in layout.large_jets.items():
+        if column.branches == (branch,):
+            unit_of = column.unit_of or (name if name in DIMENSIONS else None)
+            return column.model_copy(update={"unit_of": unit_of})
+    for column in layout.large_jets.values():
+        if branch in column.branches:
+            missing += column.missing
+    quantity = short.rpartition("/")[2].lower()
+    unit_of = quantity if quantity in ("pt", "mass", "sqrt_d12") else None
+    return Column(branch=(branch,), missing=missing, unit_of=unit_of)
 
 
 def read_table(
     chunk: Chunk, layout: Layout, columns: Mapping[str, Column]
-) -> tuple[Collection, dict[str, Array]]:
-    """Return the jets, and their columns in GeV: flat, but for the `constituents`.
+) -> tuple[Collection, dict[str, Any]]:
+    """Read the large-radius jets of a chunk.
 
-    The first column decides how many there are.
+    Args:
+        chunk: The entries to read.
+        layout: Their layout.
+        columns: From `find_columns`. The first decides how many jets there are. If it is the pT,
+            the padding at the end of each event is dropped.
+
+    Returns:
+        The jets, and their (jets,) columns in GeV, with NaN for what was not measured. Each is of
+        floats that hold its stored values exactly, and `weight` is float64. `constituents` is an
+        Awkward array with a list for each jet.
     """
     chunk.load(branch for column in columns.values() for branch in column.branches)
-    jets = Collection(chunk, next(iter(columns.values())).branch[0])
+    first_name, first = next(iter(columns.items()))
+    jets = Collection(chunk, first.branch[0])
     if len(jets.levels) > 1:
-        raise chunk.error(
-            f"{next(iter(columns))} is a list of lists, and not one number for each jet"
-        )
-    table = {
-        name: _constituents(jets, layout)
-        if name == "constituents"
-        else _as_floats(jets.column(column, layout.scale(name)), name)
-        for name, column in columns.items()
-    }
-    return jets, table
+        raise chunk.error(f"{first_name} is a list of lists, and not one number for each jet")
+    padding = jets.padding(first) if (first.unit_of or first_name) == "pt" else None
+    real = jets
+    if padding is not None and jets.levels:
+        padding = _at_the_end(jets, padding)
+        real = jets.without(padding)
+
+    table: dict[str, Any] = {}
+    for name, column in columns.items():
+        if name == "constituents":
+            constituents = _constituents(jets, layout, padding)
+            table[name] = constituents if real is jets else constituents[real.stored_rows]
+            continue
+        quantity = column.unit_of or name
+        scale = layout.scale(quantity)
+        flat = real.column(column, scale)
+        # Other columns may be a network's inputs, which it must get as it was trained on them.
+        if quantity in ("pt", "eta"):
+            flat = checked(quantity, flat, real.refusal(column), scale * column.times)
+        table[name] = _as_floats(chunk, name, flat)
+    return real, table
 
 
-def _as_floats(flat: Array, name: str) -> Array:
-    return flat.astype(np.result_type(flat, "f8" if name == "weight" else "f4"), copy=False)
+def _at_the_end(jets: Collection, padding: Mask) -> Mask:
+    """Only padding that no jet follows is dropped, so that each jet keeps its position."""
+    jets_before = offsets_from(~padding)
+    at_the_end: Mask = jets_before[:-1] == jets_before[jets.offsets[1:]][parents(jets.offsets)]
+    return at_the_end
 
 
-def _constituents(jets: Collection, layout: Layout) -> ak.Array:
-    rows = Collection(jets.chunk, layout.constituents["pt"].branch[0])
-    offsets, index = link_tracks(layout.constituent_link, jets, rows, "constituents")
-    fields: dict[str, Array] = {
-        name: rows.column(column, layout.scale(name)).astype(np.float32, copy=False)
-        for name, column in layout.constituents.items()
-    }
-    flat = record(fields, len(rows))
-    return join(offsets, flat if index is None else flat[index])
+def _as_floats(chunk: Chunk, name: str, flat: Array) -> Floats:
+    if flat.dtype.kind in "iu" and flat.itemsize == 8 and len(flat):
+        largest = max(-int(flat.min()), int(flat.max()))
+        if largest > _LARGEST_EXACT_INTEGER:
+            raise chunk.error(
+                f"{name} reaches {largest}, which a float cannot hold exactly",
+                cure="Leave the column out: the saved 'file' and 'entry' identify each jet.",
+            )
+    least = np.float64 if name == "weight" else np.float32
+    return flat.astype(np.result_type(flat, least), copy=False)
+
+
+def _constituents(jets: Collection, layout: Layout, empty_jets: Mask | None) -> ak.Array:
+    pt = layout.constituents["pt"]
+    rows = Collection(jets.chunk, pt.branch[0])
+    offsets, index = link_tracks(
+        layout.constituent_link, jets, rows, "constituents", empty_jets, rows.empty(pt)
+    )
+    padding = rows.padding(pt)
+    if padding is not None:
+        index = np.arange(len(rows)) if index is None else index
+        keep = ~padding[index]
+        offsets, index = offsets_from(keep)[offsets], index[keep]
+    fields: dict[str, Floats] = {}
+    for name, column in layout.constituents.items():
+        scale = layout.scale(name)
+        flat = rows.column(column, scale).astype(np.float32, copy=False)
+        if index is not None:
+            flat = flat[index]
+        fields[name] = checked(name, flat, rows.refusal(column, index), scale * column.times)
+    return join(offsets, record(fields, int(offsets[-1])))

@@ -1,17 +1,19 @@
 """A layout: which branches hold what, in which units, and how tracks are tied to jets."""
 
 import functools
+import logging
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, model_validator
 
 from jetsieve.errors import InputError
 from jetsieve.inputs.chunk import branch_of
 from jetsieve.inputs.sources.base import Source
 from jetsieve.settings import Settings, read_mapping
 
+logger = logging.getLogger(__name__)
 _FOLDER = Path(__file__).parent / "layouts"
 BUILT_IN = (
     "simulation",
@@ -40,6 +42,12 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _has_a_unit(field: str | None) -> str | None:
+    if field is not None and field not in DIMENSIONS:
+        raise ValueError(f"choose from {', '.join(DIMENSIONS)}")
+    return field
+
+
 class Column(Settings):
     """One quantity. In a file it may be written as a branch's name alone, or as a list to add."""
 
@@ -50,6 +58,8 @@ class Column(Settings):
     """A factor, for a branch that is not in the layout's units."""
     missing: Annotated[tuple[float, ...], BeforeValidator(_listed)] = ()
     """Values that mean "not measured". One of -999 or less also stands for all below it."""
+    unit_of: Annotated[str | None, AfterValidator(_has_a_unit)] = None
+    """For a column of `large_jets`: the field, such as `mass`, whose unit it has."""
 
     @property
     def branches(self) -> tuple[str, ...]:
@@ -99,6 +109,8 @@ class Link(Settings):
         for key in ("count", "jet", "track", "live"):
             if getattr(self, key) and key not in allowed:
                 raise ValueError(f"a link by {self.by} takes no '{key}'")
+        if self.by != "cone" and self.radius != Link.model_fields["radius"].default:
+            raise ValueError(f"a link by {self.by} takes no 'radius'")
         return self
 
     @property
@@ -123,6 +135,8 @@ TrackField = Literal[
 
 
 class Layout(Settings):
+    """Which branches of a file hold what. `docs/your-data.md` describes each key."""
+
     name: str = "custom"
     tree: str | None = None
     length_unit: Annotated[Literal["um", "mm", "cm", "m"], _spelled_as(LENGTH_UNITS)] | None = None
@@ -131,6 +145,8 @@ class Layout(Settings):
     jets: dict[JetField, AnyColumn] = Field(default_factory=dict)
     matched: AnyCondition | None = None
     """Only these jets have a `true_z`."""
+    fixed_vertex: bool = False
+    """The simulation puts a vertex at the same z in every event, so that z is no sentinel."""
     tracks: dict[TrackField, AnyColumn] = Field(default_factory=dict)
     keep_tracks: Annotated[tuple[AnyCondition, ...], BeforeValidator(_listed)] = ()
     link: AnyLink | None = None
@@ -152,7 +168,8 @@ class Layout(Settings):
     def _is_whole(self) -> Self:
         if (self.jets or self.tracks) and not {"pt", "eta"} <= self.jets.keys():
             raise ValueError("jets need 'pt' and 'eta'")
-        if ("z" in self.jets) != len({"sigma", "neg_log_sigma2"} & self.jets.keys()):
+        widths = {"sigma", "neg_log_sigma2"} & self.jets.keys()
+        if len(widths) != (1 if "z" in self.jets else 0):
             raise ValueError("stored predictions need 'z', and one of 'sigma' and 'neg_log_sigma2'")
         if self.length_unit is None and DIMENSIONS.keys() & {*self.jets, *self.tracks} - {"pt"}:
             raise ValueError("say which 'length_unit' the file uses: mm or cm")
@@ -164,6 +181,9 @@ class Layout(Settings):
             and not ("phi" in self.jets and "phi" in self.tracks)
         ):
             raise ValueError("a link by cone needs the 'phi' of jets and of tracks")
+        for section in ("events", "jets", "tracks", "constituents"):
+            if any(column.unit_of for column in getattr(self, section).values()):
+                raise ValueError(f"'unit_of' is for large_jets; the units of {section} are known")
         if 0 < len(self.constituents) < 3 or self.constituent_link.by == "cone":
             raise ValueError("constituents need 'pt', 'eta' and 'phi', and a link other than cone")
         return self
@@ -176,16 +196,25 @@ class Layout(Settings):
             * ENERGY_UNITS[self.energy_unit] ** energy
         )
 
+    def absent_from(self, source: Source) -> set[str]:
+        """The optional branches that `source` lacks."""
+        return {name for name in map(branch_of, self.optional) if name not in source.names}
+
     def fitted_to(self, source: Source) -> Self:
-        """The layout without the optional quantities that `source` lacks."""
-        absent = {name for name in map(branch_of, self.optional) if name not in source.names}
+        """The layout without the optional quantities that `source` lacks.
+
+        `large_jets` stays whole: without its entry, a name would go to the branch of that name.
+        """
+        absent = self.absent_from(source)
 
         def present(columns: dict[Any, Column]) -> dict[Any, Column]:
             return {
                 k: c for k, c in columns.items() if absent.isdisjoint(map(branch_of, c.branches))
             }
 
-        update: dict[str, Any] = {k: present(getattr(self, k)) for k in _SECTIONS}
+        update: dict[str, Any] = {
+            k: present(getattr(self, k)) for k in _SECTIONS if k != "large_jets"
+        }
         if len(update["constituents"]) < 3 or not absent.isdisjoint(self.constituent_link.branches):
             update["constituents"] = {}
         if self.matched and branch_of(self.matched.branch) in absent:
@@ -212,6 +241,7 @@ def layout_for(source: Source, layout: Layout | None, otherwise: str | None = No
         return layout.fitted_to(source)
     for candidate in map(_built_in, BUILT_IN):
         if any(name in source.names for name in candidate.recognised_by):
+            logger.debug("%s has the layout %s.", source.path, candidate.name)
             return candidate.fitted_to(source)
     if otherwise:
         return _built_in(otherwise).fitted_to(source)

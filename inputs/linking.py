@@ -4,17 +4,32 @@ import numpy as np
 
 from jetsieve.inputs.columns import Collection
 from jetsieve.inputs.layout import Link
-from jetsieve.kernels.compile import Array
-from jetsieve.kernels.cone import group_by_owner
+from jetsieve.kernels.arrays import Integers, Mask
+from jetsieve.kernels.cone import first_repeat, group_by_owner
 from jetsieve.kernels.jagged import offsets_from, parents
 
 
 def link_tracks(
-    link: Link, jets: Collection, tracks: Collection, word: str = "tracks"
-) -> tuple[Array, Array | None]:
-    """Return each jet's offsets into an index of tracks, for every link but the cone.
+    link: Link,
+    jets: Collection,
+    tracks: Collection,
+    word: str = "tracks",
+    empty_jets: Mask | None = None,
+    empty_tracks: Mask | None = None,
+) -> tuple[Integers, Integers | None]:
+    """Tie tracks to jets, by any link but the cone.
 
-    The index is None where the tracks are stored in that order already.
+    Args:
+        link: How the file does it.
+        jets: All of the chunk's jets.
+        tracks: All of its tracks or constituents.
+        word: What messages call them.
+        empty_jets: Padding, whose count of tracks may be anything but positive.
+        empty_tracks: Padding, which a count may leave out and whose index may be anything.
+
+    Returns:
+        Each jet's (jets + 1,) offsets into an index of tracks, and that index. It is None where
+        the tracks are stored in that order already.
     """
     chunk = jets.chunk
     if len(tracks.levels) != (len(jets.levels) + 1 if link.by == "nested" else 1):
@@ -27,49 +42,97 @@ def link_tracks(
         jets.fit(f"the {word}", tracks.levels[:-1], np.empty(0))
         return tracks.levels[-1], None
     if link.count:
-        counts = _integers(jets, link.count)
-        offsets = offsets_from(counts)
-        wrong = offsets[jets.offsets[1:]] != tracks.offsets[1:]
-        wrong[parents(jets.offsets)[counts < 0]] = True
-        if wrong.any():
-            raise chunk.error(
-                f"{link.count} does not add up to the number of {word}", int(wrong.argmax())
-            )
-        return offsets, None
-    if link.track is None:
-        assert link.jet
-        return group_by_owner(_targets(tracks, link.jet, jets, True), len(jets))
+        return _by_count(link.count, jets, tracks, word, empty_jets, empty_tracks)
+    if link.track:
+        return _by_table(link, jets, tracks, word)
+    assert link.jet
+    # A track with a NaN for its pT stays with its jet, so that it is counted as not finite.
+    dead = None
+    if empty_tracks is not None:
+        n_jets = np.diff(jets.offsets)[parents(tracks.offsets)]
+        dead = empty_tracks & ~(tracks.branch(link.jet) < n_jets)
+    owner = _targets(tracks, link.jet, jets, dead)
+    return group_by_owner(owner, len(jets))
 
-    rows = Collection(chunk, link.track)
+
+def _by_count(
+    branch: str,
+    jets: Collection,
+    tracks: Collection,
+    word: str,
+    empty_jets: Mask | None,
+    empty_tracks: Mask | None,
+) -> tuple[Integers, Integers | None]:
+    ignored = None if empty_jets is None else empty_jets & ~(jets.branch(branch) > 0)
+    counts = _integers(jets, branch, ignored)
+    offsets = offsets_from(counts)
+    counted = np.diff(offsets[jets.offsets])
+    wrong = counted != np.diff(tracks.offsets)
+    index = None
+    if wrong.any() and empty_tracks is not None:
+        # An event whose count is right may have a track without pT among the counted ones.
+        keep = ~(empty_tracks & wrong[parents(tracks.offsets)])
+        wrong = counted != np.diff(offsets_from(keep)[tracks.offsets])
+        index = np.flatnonzero(keep)
+    wrong[parents(jets.offsets)[counts < 0]] = True
+    if wrong.any():
+        problem = f"{branch} does not add up to the number of {word}"
+        raise jets.chunk.error(problem, int(wrong.argmax()))
+    return offsets, index
+
+
+def _by_table(
+    link: Link, jets: Collection, tracks: Collection, word: str
+) -> tuple[Integers, Integers]:
+    assert link.track
+    rows = Collection(jets.chunk, link.track)
     if len(rows.levels) != (1 if link.jet else 2):
-        raise chunk.error(
+        raise jets.chunk.error(
             f"{link.track} is neither one list for each event, with 'jet' beside it, nor one for "
             "each jet"
         )
-    live = rows.branch(link.live) != 0 if link.live else True
-    track = _targets(rows, link.track, tracks, live)
+    dead = rows.branch(link.live) == 0 if link.live else None
+    track = _targets(rows, link.track, tracks, dead)
     if link.jet:
-        owner = _targets(rows, link.jet, jets, live)
+        owner = _targets(rows, link.jet, jets, dead)
     else:
         jets.fit(link.track, rows.levels[:1], np.empty(0))
         owner = parents(rows.levels[1])
-    offsets, index = group_by_owner(np.where(track < 0, -1, owner), len(jets))
-    return offsets, track[index]
+    offsets, order = group_by_owner(np.where(track < 0, -1, owner), len(jets))
+    index = track[order]
+    jet = first_repeat(offsets, index, len(tracks))
+    if jet >= 0:
+        raise jets.chunk.error(
+            f"{link.track} gives a jet one of its {word} twice",
+            jets.event_of(jet),
+            "If the table is padded, pad it with -1, or name under 'live' a branch that is zero "
+            "for the padding.",
+        )
+    return offsets, index
 
 
-def _integers(rows: Collection, branch: str) -> Array:
+def _integers(rows: Collection, branch: str, ignored: Mask | None) -> Integers:
+    """The branch as integers, with zero in the `ignored` rows."""
     flat = rows.branch(branch)
-    if flat.dtype.kind == "f" and (broken := ~np.isfinite(flat) | (flat != np.rint(flat))).any():
-        raise rows.chunk.error(f"{branch} is not a whole number", rows.event_of(broken.argmax()))
+    if ignored is not None:
+        flat = np.where(ignored, 0, flat)
+    if flat.dtype.kind == "f":
+        broken = ~np.isfinite(flat) | (flat != np.rint(flat))
+        if broken.any():
+            event = rows.event_of(int(broken.argmax()))
+            raise rows.chunk.error(f"{branch} is not a whole number", event)
     return flat.astype(np.int64)
 
 
-def _targets(rows: Collection, branch: str, targets: Collection, live: Array) -> Array:
+def _targets(rows: Collection, branch: str, targets: Collection, dead: Mask | None) -> Integers:
     """Turn indices within the event into indices into the flat `targets`; -1 points nowhere."""
-    local, event = _integers(rows, branch), parents(rows.offsets)
-    points = (local >= 0) & live
+    local, event = _integers(rows, branch, dead), parents(rows.offsets)
+    points = local >= 0
+    if dead is not None:
+        points &= ~dead
     sizes = np.diff(targets.offsets)[event]
-    if (beyond := points & (local >= sizes)).any():
+    beyond = points & (local >= sizes)
+    if beyond.any():
         row = beyond.argmax()
         raise rows.chunk.error(
             f"the link {branch} is out of range: it is {local[row]}, and there are {sizes[row]} to "

@@ -48,9 +48,9 @@ class LumiMask:
 
 def _key(run: Array, block: Array) -> Integers:
     """One number that sorts by run, and then by block."""
-    return (np.asarray(run).astype(np.uint64) << np.uint64(32)) | np.asarray(block).astype(
-        np.uint64
-    )
+    runs, blocks = (np.asarray(numbers).astype(np.uint64) for numbers in (run, block))
+    key: Integers = (runs << np.uint64(32)) | blocks
+    return key
 
 
 def _read_ranges(path: str | Path) -> list[tuple[int, int, int]]:

@@ -3,7 +3,8 @@
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat
 
-from jetsieve.kernels.compile import Array, cpu_kernel
+from jetsieve.kernels.arrays import Floats, Integers, Mask
+from jetsieve.kernels.compile import cpu_kernel
 from jetsieve.kernels.jagged import offsets_from
 from jetsieve.settings import Settings
 
@@ -15,8 +16,8 @@ class JetSelection(Settings):
     """Jets need an |η| below this."""
 
     def apply(
-        self, offsets: Array, pt: Array, eta: Array, also: Array = True
-    ) -> tuple[Array, Array]:
+        self, offsets: Integers, pt: Floats, eta: Floats, also: Mask | bool = True
+    ) -> tuple[Integers, Integers]:
         """Return the selected jets' offsets, and their index in falling pT within each event."""
         keep = (pt > self.min_pt) & (pt < np.inf) & (np.abs(eta) < self.max_eta) & also
         selected, index = offsets_from(keep)[offsets], np.flatnonzero(keep)
@@ -25,7 +26,7 @@ class JetSelection(Settings):
 
 
 @cpu_kernel
-def _sort_by_pt(offsets: Array, index: Array, pt: Array) -> None:
+def _sort_by_pt(offsets: Integers, index: Integers, pt: Floats) -> None:
     # Files are nearly always in order, and then an insertion sort is a single pass.
     for event in range(len(offsets) - 1):
         for place in range(offsets[event] + 1, offsets[event + 1]):

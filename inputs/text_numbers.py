@@ -1,10 +1,11 @@
 """Numbers and booleans that a table holds as text."""
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from jetsieve.errors import InputError
-from jetsieve.kernels.compile import Array
+from jetsieve.kernels.arrays import Floats
 
 _WORDS = dict.fromkeys(("true", "yes"), "1") | dict.fromkeys(("false", "no"), "0")
 _WORDS |= dict.fromkeys(("", "na", "n/a", "#n/a", "null", "none"), "nan")
@@ -12,7 +13,7 @@ _WORDS |= dict.fromkeys(("", "na", "n/a", "#n/a", "null", "none"), "nan")
 
 def numbers_from(
     column: pa.ChunkedArray, name: str, path: str, first_row: int, decimal_comma: bool = False
-) -> Array:
+) -> Floats:
     """An empty cell is NaN. Any other that is not clearly a number is refused."""
     text = pc.replace_substring(
         pc.utf8_lower(pc.utf8_trim_whitespace(column.cast(pa.string()))), "−", "-"
@@ -24,7 +25,7 @@ def numbers_from(
         pc.take(pa.array(_WORDS.values()), pc.index_in(text, pa.array(_WORDS.keys()))), text
     )
     try:
-        return pc.cast(text, pa.float64()).to_numpy()
+        return np.asarray(pc.cast(text, pa.float64()).to_numpy())
     except pa.ArrowInvalid:
         row = pc.index(
             pc.match_substring_regex(text, r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)$"), False

@@ -1,14 +1,17 @@
 """Each jet's tracks, with the fields of the event record."""
 
-from collections.abc import Callable, Iterable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from jetsieve.errors import InputError
 from jetsieve.inputs.columns import Collection
-from jetsieve.inputs.layout import Layout
+from jetsieve.inputs.layout import Column, Layout
 from jetsieve.inputs.linking import link_tracks
-from jetsieve.kernels.compile import Array
+from jetsieve.inputs.physical import checked
+from jetsieve.kernels.arrays import Floats, Integers, Mask
 from jetsieve.kernels.cone import from_jet, group_by_owner, nearest_jet
 from jetsieve.kernels.jagged import Lists, gather, offsets_from, take_lists
 
@@ -17,15 +20,16 @@ MAX_TRACKS = 5_000
 """Tracks in a jet. At a pile-up of 200 a jet has under 200."""
 
 
-def _q_over_p(charge: Array, pt: Array, eta: Array) -> Array:
+def _q_over_p(charge: Floats, pt: Floats, eta: Floats) -> Floats:
     # NumPy's cosh is several times slower than its exp.
-    momentum = np.exp(eta)
+    momentum: Floats = np.exp(eta)
     momentum += 1 / momentum
     momentum *= pt
-    return np.divide(2 * charge, momentum, out=momentum)
+    np.divide(2 * charge, momentum, out=momentum)
+    return momentum
 
 
-_DERIVED: dict[str, tuple[tuple[str, ...], Callable[..., Array]]] = {
+_DERIVED: dict[str, tuple[tuple[str, ...], Callable[..., Floats]]] = {
     "z_error": (("z_variance",), np.sqrt),
     "eta": (("theta",), lambda theta: -np.log(np.tan(theta / 2))),
     "pt": (("theta", "q_over_p"), lambda theta, q_over_p: np.sin(theta) / np.abs(q_over_p)),
@@ -49,20 +53,28 @@ def ingredients(layout: Layout, field: str, making: Sequence[str] = ()) -> set[s
 
 
 def available_fields(layout: Layout) -> list[str]:
+    """The fields of the event record that the layout's tracks have, or that can be made."""
     return [field for field in TRACK_FIELDS if ingredients(layout, field) is not None]
+
+
+def _marks_padding(layout: Layout) -> list[Column]:
+    """The column that is zero only in an empty slot, if the layout has one."""
+    return [layout.tracks[name] for name in ("pt", "theta") if name in layout.tracks][:1]
 
 
 def track_branches(layout: Layout, fields: Iterable[str], path: str) -> list[str]:
     """The branches to read for `fields`. Refuses a layout that cannot give them all."""
     if not layout.tracks or layout.link is None:
-        plain = " Plain NanoAOD does not store them:" if layout.name == "nanoaod" else ""
+        use = "Plain NanoAOD does not store them: use" if layout.name == "nanoaod" else "Use"
         raise InputError(
-            f"{path} has no tracks, and DIPz needs each track's z.{plain} "
-            f"{'use' if plain else 'Use'} a file with PFCands_dz (PFNano, BTV nano), or describe "
-            "your own branches with --layout FILE."
+            f"{path} has no tracks, and DIPz needs each track's z. {use} a file with "
+            "PFCands_dz (PFNano, BTV nano), or describe your own branches with --layout FILE."
         )
-    fields = [*fields, *(("eta", "phi") if layout.link.by == "cone" else ())]
-    if lacking := [field for field in fields if ingredients(layout, field) is None]:
+    fields = list(fields)
+    if layout.link.by == "cone":
+        fields += ["eta", "phi"]
+    lacking = [field for field in fields if ingredients(layout, field) is None]
+    if lacking:
         raise InputError(
             f"{path} (layout {layout.name}) does not give the tracks' {', '.join(lacking)}. "
             "Name the branches in a layout of your own, or use a model that does without them: "
@@ -70,6 +82,7 @@ def track_branches(layout: Layout, fields: Iterable[str], path: str) -> list[str
         )
     needed = {name for field in fields for name in ingredients(layout, field) or ()}
     columns = [c for name, c in layout.tracks.items() if name in needed or c.missing]
+    columns += _marks_padding(layout)
     branches = [branch for column in columns for branch in column.branches]
     return [*branches, *layout.link.branches, *(c.branch for c in layout.keep_tracks)]
 
@@ -77,39 +90,27 @@ def track_branches(layout: Layout, fields: Iterable[str], path: str) -> list[str
 def read_tracks(
     layout: Layout,
     jets: Collection,
-    jet_columns: dict[str, Array],
-    chosen: Array,
+    jet_columns: Mapping[str, Floats],
+    chosen: Integers,
     fields: Sequence[str],
 ) -> tuple[Lists, int]:
     """Return the tracks of the `chosen` flat jets, and the number with no finite direction.
 
     `jet_columns` holds all jets, since a track belongs to its nearest one, selected or not.
+    They are NaN for padding.
     """
     assert layout.link
     chunk = jets.chunk
     branches = track_branches(layout, fields, chunk.source.path)
     own = [branch for branch in branches if branch not in layout.link.branches]
     tracks = Collection(chunk, max(own, key=lambda branch: chunk[branch].ndim))
-    masks = [tracks.holds(condition) for condition in layout.keep_tracks]
-    masks += [~tracks.is_missing(column) for column in layout.tracks.values() if column.missing]
-    usable = np.logical_and.reduce(masks) if masks else None
-
-    def make(field: str, made: dict[str, Array], index: Array) -> Array:
-        if field not in made:
-            if field in layout.tracks:
-                flat = tracks.column(layout.tracks[field], layout.scale(field))
-                made[field] = gather(flat, index)
-            else:
-                parts, formula = _DERIVED[field]
-                with np.errstate(all="ignore"):
-                    made[field] = formula(*(make(part, made, index) for part in parts))
-        return made[field]
+    usable = _usable(layout, tracks)
 
     lost = 0
-    linked: Array
+    linked: Integers | None
     if layout.link.by == "cone" and len(tracks.levels) == 1:
         rows = np.arange(len(tracks)) if usable is None else np.flatnonzero(usable)
-        eta, phi = (make(field, {}, rows) for field in ("eta", "phi"))
+        eta, phi = (_make(field, layout, tracks, rows, {}) for field in ("eta", "phi"))
         lost = int(np.count_nonzero(~np.isfinite(eta + phi)))
         row_offsets = np.searchsorted(rows, tracks.offsets)
         directions = jet_columns["eta"], jet_columns["phi"]
@@ -117,10 +118,13 @@ def read_tracks(
         offsets, order = group_by_owner(owner, len(jets))
         linked, usable = rows[order], None
     else:
-        offsets, linked = link_tracks(layout.link, jets, tracks)
+        empty_jets = jets.empty(layout.jets["pt"])
+        empty_tracks = next(map(tracks.empty, _marks_padding(layout)), None)
+        offsets, linked = link_tracks(layout.link, jets, tracks, "tracks", empty_jets, empty_tracks)
 
     offsets, index = take_lists(offsets, chosen)
-    index = index if linked is None else linked.take(index)
+    if linked is not None:
+        index = linked.take(index)
     if usable is not None:
         keep = usable.take(index)
         offsets, index = offsets_from(keep)[offsets], index[keep]
@@ -134,4 +138,32 @@ def read_tracks(
     made = {
         f"jet.{k}": (offsets, jet_columns[k][chosen]) for k in ("eta", "phi") if k in jet_columns
     }
-    return Lists(offsets, {field: make(field, made, index) for field in fields}), lost
+    columns = {field: _make(field, layout, tracks, index, made) for field in fields}
+    return Lists(offsets, columns), lost
+
+
+def _usable(layout: Layout, tracks: Collection) -> Mask | None:
+    """The tracks that meet the conditions, and are neither padding nor marked as missing."""
+    unusable = [
+        *map(tracks.missing, layout.tracks.values()),
+        *map(tracks.padding, _marks_padding(layout)),
+    ]
+    masks = [tracks.holds(condition) for condition in layout.keep_tracks]
+    masks += [~mask for mask in unusable if mask is not None]
+    return functools.reduce(np.logical_and, masks) if masks else None
+
+
+def _make(
+    field: str, layout: Layout, tracks: Collection, index: Integers, made: dict[str, Any]
+) -> Floats:
+    """Return a field of the tracks at `index`. `made` keeps it, for the fields made from it."""
+    if field not in made and field in layout.tracks:
+        column, scale = layout.tracks[field], layout.scale(field)
+        flat = gather(tracks.column(column, scale), index)
+        made[field] = checked(field, flat, tracks.refusal(column, index), scale * column.times)
+    elif field not in made:
+        parts, formula = _DERIVED[field]
+        with np.errstate(all="ignore"):
+            made[field] = formula(*(_make(part, layout, tracks, index, made) for part in parts))
+    values: Floats = made[field]
+    return values

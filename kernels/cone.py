@@ -1,28 +1,33 @@
 """Tracks matched to jets by their distance in η and φ."""
 
 import math
+from typing import TypeVar
 
 import numpy as np
 
-from jetsieve.kernels.compile import Array, cpu_kernel, formula, span
+from jetsieve.kernels.arrays import Floats, Integers
+from jetsieve.kernels.compile import cpu_kernel, formula, span
+
+Angle = TypeVar("Angle", float, Floats)
 
 
 @formula
-def wrap_phi(angle: Array) -> Array:
+def wrap_phi(angle: Angle) -> Angle:
     """Bring an angle, or an array of them, into [-π, π]."""
-    return angle - math.tau * np.rint(angle / math.tau)
+    wrapped: Angle = angle - math.tau * np.rint(angle / math.tau)
+    return wrapped
 
 
 @cpu_kernel
 def nearest_jet(
-    jet_offsets: Array,
-    jet_eta: Array,
-    jet_phi: Array,
-    track_offsets: Array,
-    track_eta: Array,
-    track_phi: Array,
+    jet_offsets: Integers,
+    jet_eta: Floats,
+    jet_phi: Floats,
+    track_offsets: Integers,
+    track_eta: Floats,
+    track_phi: Floats,
     radius: float,
-) -> Array:
+) -> Integers:
     """Return each track's nearest jet within `radius` as an index into the flat jets, or -1."""
     owner = np.full(len(track_eta), -1, np.int64)
     for event in range(len(jet_offsets) - 1):
@@ -39,7 +44,7 @@ def nearest_jet(
 
 
 @cpu_kernel
-def group_by_owner(owner: Array, n_owners: int) -> tuple[Array, Array]:
+def group_by_owner(owner: Integers, n_owners: int) -> tuple[Integers, Integers]:
     """Return offsets, and the index that sorts elements by owner. Negative owners drop out."""
     offsets = np.zeros(n_owners + 1, np.int64)
     for target in owner:
@@ -56,7 +61,19 @@ def group_by_owner(owner: Array, n_owners: int) -> tuple[Array, Array]:
 
 
 @cpu_kernel
-def from_jet(offsets: Array, track: Array, jet: Array, is_angle: bool) -> Array:
+def first_repeat(offsets: Integers, index: Integers, n_tracks: int) -> int:
+    """Return the first jet whose part of `index` holds a track twice, or -1."""
+    last_jet = np.full(n_tracks, -1, np.int64)
+    for jet in range(len(offsets) - 1):
+        for k in span(offsets[jet], offsets[jet + 1]):
+            if last_jet[index[k]] == jet:
+                return jet
+            last_jet[index[k]] = jet
+    return -1
+
+
+@cpu_kernel
+def from_jet(offsets: Integers, track: Floats, jet: Floats, is_angle: bool) -> Floats:
     """Each track's value less its jet's."""
     out = np.empty_like(track)
     for row in range(len(jet)):

@@ -8,27 +8,29 @@ import awkward as ak
 import numpy as np
 
 from jetsieve.errors import InputError
-from jetsieve.kernels.compile import Array, cpu_kernel, span
+from jetsieve.kernels.arrays import Array, Floats, Integers, Mask
+from jetsieve.kernels.compile import cpu_kernel, span
 from jetsieve.kernels.device import Device, module_of
 
 
-def offsets_from(counts: Array) -> Array:
+def offsets_from(counts: Integers | Mask) -> Integers:
     """Return the (N + 1,) offsets of N lists with the given lengths."""
     xp = module_of(counts)
-    offsets = xp.zeros(len(counts) + 1, np.int64)
+    offsets: Integers = xp.zeros(len(counts) + 1, np.int64)
     xp.cumsum(counts, out=offsets[1:])
     return offsets
 
 
-def parents(offsets: Array) -> Array:
+def parents(offsets: Integers) -> Integers:
     """Return, for each element, the index of the list that holds it."""
     xp = module_of(offsets)
     if xp is np:
         return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
-    return xp.searchsorted(offsets, xp.arange(int(offsets[-1])), side="right") - 1
+    following: Integers = xp.searchsorted(offsets, xp.arange(int(offsets[-1])), side="right")
+    return following - 1
 
 
-def take_lists(offsets: Array, lists: Array) -> tuple[Array, Array]:
+def take_lists(offsets: Integers, lists: Integers) -> tuple[Integers, Integers]:
     """Return the offsets of the chosen `lists`, and the index that gathers their elements."""
     starts = offsets[lists]
     taken = offsets_from(offsets[lists + 1] - starts)
@@ -38,7 +40,7 @@ def take_lists(offsets: Array, lists: Array) -> tuple[Array, Array]:
 
 
 @cpu_kernel
-def _count_up(starts: Array, offsets: Array, index: Array) -> None:
+def _count_up(starts: Integers, offsets: Integers, index: Integers) -> None:
     for row, start in enumerate(starts):
         shift = start - offsets[row]
         for element in span(offsets[row], offsets[row + 1]):
@@ -46,7 +48,7 @@ def _count_up(starts: Array, offsets: Array, index: Array) -> None:
 
 
 @cpu_kernel
-def gather(column: Array, index: Array) -> Array:
+def gather(column: Array, index: Integers) -> Floats:
     """`column[index]` as float32, for an index that is known to be in range."""
     out = np.empty(len(index), np.float32)
     for k in range(len(index)):
@@ -54,7 +56,7 @@ def gather(column: Array, index: Array) -> Array:
     return out
 
 
-def split(array: Any, name: str = "the array") -> tuple[Array, ak.Array]:
+def split(array: Any, name: str = "the array") -> tuple[Integers, ak.Array]:
     """Take off the outermost lists: return their offsets, from 0, and what they hold."""
     layout = ak.to_layout(array, regulararray=True).materialize()
     if layout.is_option:
@@ -81,10 +83,11 @@ def values(array: ak.Array, name: str = "the array") -> Array:
         return np.empty(0, np.float32)
     if not layout.is_numpy or layout.data.ndim != 1:
         raise InputError(f"{name} must hold numbers at this depth, but holds {layout.form.type}.")
-    return layout.data
+    data: Array = layout.data
+    return data
 
 
-def join(offsets: Array, content: Any) -> ak.Array:
+def join(offsets: Integers, content: Any) -> ak.Array:
     """The inverse of `split`, without a copy."""
     return ak.Array(ak.contents.ListOffsetArray(ak.index.Index64(offsets), ak.to_layout(content)))
 
@@ -99,7 +102,7 @@ def record(columns: Mapping[str, Any], length: int) -> ak.Array:
 class Lists:
     """Lists of records, such as events of jets or jets of tracks, in NumPy or CuPy."""
 
-    offsets: Array
+    offsets: Integers
     columns: Mapping[str, Array]
 
     @classmethod
@@ -107,7 +110,8 @@ class Lists:
         """Take `fields` from Awkward lists of records, which errors call `name`."""
         offsets, content = split(array, name)
         fields = list(fields)
-        if missing := [field for field in fields if field not in content.fields]:
+        missing = [field for field in fields if field not in content.fields]
+        if missing:
             raise InputError(
                 f"The {name} have no {', '.join(missing)}, only "
                 f"{', '.join(content.fields) or 'no fields'}. Add what is missing, or use a model "
@@ -131,7 +135,7 @@ class Lists:
         first, last = int(offsets[0]), int(offsets[-1])
         return type(self)(offsets - first, {k: x[first:last] for k, x in self.columns.items()})
 
-    def select(self, keep: Array) -> Self:
+    def select(self, keep: Mask) -> Self:
         """Keep the elements where `keep` is true."""
         if keep.all():
             return self

@@ -7,7 +7,7 @@ import awkward as ak
 import fastjet
 import numpy as np
 
-from jetsieve.kernels.compile import Array
+from jetsieve.kernels.arrays import Floats
 from jetsieve.kernels.cone import wrap_phi
 from jetsieve.kernels.jagged import offsets_from, parents, split, take_lists, values
 from jetsieve.kernels.substructure import MULTIPLICITY, substructure
@@ -57,15 +57,15 @@ def boosted_events(
     return result[rng.permutation(count)]
 
 
-def _shares(count: int) -> list[int]:
+def _slice_sizes(count: int) -> list[int]:
     return [int(n) for n in np.diff(np.linspace(0, count, min(_SLICES, count) + 1).astype(int))]
 
 
-def _qcd(count: int, rng: np.random.Generator) -> Iterator[tuple[Particles, Array, Array]]:
+def _qcd(count: int, rng: np.random.Generator) -> Iterator[tuple[Particles, Floats, Floats]]:
     """Dijets in slices of parton pT. The mean weight of all events is the cross-section in pb."""
-    shares = _shares(count)
-    for share, (low, high) in zip(
-        shares, pairwise(np.geomspace(*_PARTON_PT, len(shares) + 1)), strict=True
+    sizes = _slice_sizes(count)
+    for size, (low, high) in zip(
+        sizes, pairwise(np.geomspace(*_PARTON_PT, len(sizes) + 1)), strict=True
     ):
         commands = [
             _UNCHECKED,
@@ -79,7 +79,7 @@ def _qcd(count: int, rng: np.random.Generator) -> Iterator[tuple[Particles, Arra
         pythia = start_pythia(commands, rng)
         made = [
             (visible_particles(pythia, e), e.info.weights[:, 0].to_numpy())
-            for e in batches(pythia, share)
+            for e in batches(pythia, size)
         ]
         parts, biases = zip(*made, strict=True)
         bias = np.concatenate(biases)
@@ -87,19 +87,19 @@ def _qcd(count: int, rng: np.random.Generator) -> Iterator[tuple[Particles, Arra
         yield (
             Particles.join(parts),
             bias * (count * cross_section / bias.sum()),
-            np.empty((share, 0, 2)),
+            np.empty((size, 0, 2)),
         )
 
 
-def _w(count: int, rng: np.random.Generator) -> Iterator[tuple[Particles, Array, Array]]:
+def _w(count: int, rng: np.random.Generator) -> Iterator[tuple[Particles, Floats, Floats]]:
     """W′ → WZ → qqνν at a random mass in each slice, with the W's and its quarks' directions."""
-    shares = _shares(count)
-    for k, share in enumerate(shares):
+    sizes = _slice_sizes(count)
+    for k, size in enumerate(sizes):
         mass = _W_PRIME_MASS[0] * (_W_PRIME_MASS[1] / _W_PRIME_MASS[0]) ** (
-            (k + rng.random()) / len(shares)
+            (k + rng.random()) / len(sizes)
         )
         pythia = start_pythia([*_W_PRIME, f"34:m0 = {mass}", f"34:mMin = {0.8 * mass}"], rng)
-        for events in batches(pythia, share):
+        for events in batches(pythia, size):
             record = events.prt
             w = record[abs(record.id) == _W][:, -1:]
             p = ak.concatenate([w.p, record.p[w.daughter1], record.p[w.daughter2]], axis=1)
@@ -109,7 +109,7 @@ def _w(count: int, rng: np.random.Generator) -> Iterator[tuple[Particles, Array,
 
 
 def _reconstruct(
-    crossings: Crossings, truth: Array, detector: Detector, rng: np.random.Generator
+    crossings: Crossings, truth: Floats, detector: Detector, rng: np.random.Generator
 ) -> ak.Array:
     """`truth` holds the (events, particles, 2) η and φ that a jet must contain."""
     sequence = cluster(candidates(crossings, detector, rng), fastjet.antikt_algorithm, 1.0)

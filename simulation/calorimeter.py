@@ -7,7 +7,7 @@ import awkward as ak
 import fastjet
 import numpy as np
 
-from jetsieve.kernels.compile import Array
+from jetsieve.kernels.arrays import Array, Floats, Integers
 from jetsieve.kernels.jagged import offsets_from, parents
 from jetsieve.simulation.generator import MAX_ETA
 from jetsieve.simulation.overlay import Crossings
@@ -28,12 +28,12 @@ _MUON = 13
 class CalorimeterJets:
     """Flat jets in falling pT within each event; pT and mass in GeV."""
 
-    offsets: Array
-    pt: Array
-    eta: Array
-    phi: Array
-    mass: Array
-    vertex: Array
+    offsets: Integers
+    pt: Floats
+    eta: Floats
+    phi: Floats
+    mass: Floats
+    vertex: Integers
     """The collision, counted within the event, that gives the jet most of its pT."""
 
 
@@ -44,7 +44,7 @@ def cluster(momenta: ak.Array, algorithm: int, radius: float) -> fastjet.Cluster
     return fastjet.ClusterSequence(momenta, fastjet.JetDefinition(algorithm, radius))
 
 
-def massless(pt: Array, eta: Array, phi: Array) -> ak.Array:
+def massless(pt: Floats, eta: Floats, phi: Floats) -> ak.Array:
     """Return flat four-momenta as FastJet takes them."""
     px, py, pz = pt * np.cos(phi), pt * np.sin(phi), pt * np.sinh(eta)
     return ak.zip({"px": px, "py": py, "pz": pz, "E": pt * np.cosh(eta)})
@@ -90,16 +90,18 @@ def reconstruct_jets(
     return CalorimeterJets(offsets, *(x[kept] for x in (pt, eta, np.arctan2(py, px), mass, vertex)))
 
 
-def _pileup_density(et: Array) -> Array:
+def _pileup_density(et: Floats) -> Floats:
     """Each event's median transverse energy per unit area, GeV."""
     across = _SIDE // _PATCH
     patches = et.reshape(len(et), across, _PATCH, across, _PATCH).sum(axis=(2, 4))
-    return np.median(patches, axis=(1, 2)) / (2 * MAX_ETA * math.tau / across**2)
+    median: Floats = np.median(patches, axis=(1, 2))
+    return median / (2 * MAX_ETA * math.tau / across**2)
 
 
-def _dominant_vertex(crossings: Crossings, deposit: Array, jet: Array, n_jets: int) -> Array:
+def _dominant_vertex(crossings: Crossings, deposit: Floats, jet: Integers, n_jets: int) -> Integers:
     inside = jet >= 0
     vertex = (crossings.vertex - crossings.vertex_offsets[crossings.event])[inside]
     most = np.diff(crossings.vertex_offsets).max()
-    shares = np.bincount(jet[inside] * most + vertex, deposit[inside], n_jets * most)
-    return shares.reshape(n_jets, most).argmax(axis=1)
+    pt_by_vertex = np.bincount(jet[inside] * most + vertex, deposit[inside], n_jets * most)
+    dominant: Integers = pt_by_vertex.reshape(n_jets, most).argmax(axis=1)
+    return dominant

@@ -8,7 +8,7 @@ import awkward as ak
 import numpy as np
 import pythia8mc
 
-from jetsieve.kernels.compile import Array
+from jetsieve.kernels.arrays import Floats, Integers, Mask
 from jetsieve.kernels.jagged import offsets_from, parents
 
 PROCESSES = {
@@ -36,23 +36,23 @@ _CARRIES = 2**24
 class Particles:
     """The visible final state of some collisions, within the calorimeter's acceptance."""
 
-    offsets: Array
-    pt: Array
+    offsets: Integers
+    pt: Floats
     """GeV."""
-    eta: Array
-    phi: Array
-    pdg_id: Array
-    charge: Array
-    radius: Array
+    eta: Floats
+    phi: Floats
+    pdg_id: Integers
+    charge: Integers
+    radius: Floats
     """Transverse distance of the production vertex from the collision, mm."""
-    d0: Array
+    d0: Floats
     """Impact parameters to the collision along a straight line, mm."""
-    z0: Array
+    z0: Floats
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
-    def select(self, keep: Array) -> Self:
+    def select(self, keep: Mask) -> Self:
         columns = (getattr(self, field.name)[keep] for field in fields(self)[1:])
         return type(self)(offsets_from(keep)[self.offsets], *columns)
 

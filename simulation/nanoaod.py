@@ -8,13 +8,13 @@ import numpy as np
 import uproot
 
 from jetsieve.atomic import replacing
-from jetsieve.kernels.compile import Array
+from jetsieve.kernels.arrays import Array, Integers
 from jetsieve.kernels.jagged import offsets_from
 
 _EVENTS_PER_BASKET = 5_000
 
 
-def collection(columns: Mapping[str, Array], offsets: Array) -> ak.Array:
+def collection(columns: Mapping[str, Array], offsets: Integers) -> ak.Array:
     """Return one list of records for each event, with floats in single precision."""
     narrow = {k: x.astype(np.float32) if x.dtype.kind == "f" else x for k, x in columns.items()}
     return ak.unflatten(ak.zip(narrow), np.diff(offsets))

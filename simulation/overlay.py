@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jetsieve.kernels.compile import Array
+from jetsieve.kernels.arrays import Integers
 from jetsieve.kernels.cone import wrap_phi
 from jetsieve.kernels.jagged import offsets_from, parents, take_lists
 from jetsieve.simulation.generator import Particles, generate
@@ -19,12 +19,12 @@ class Crossings:
     Each event's first vertex is the hard one.
     """
 
-    vertex_offsets: Array
+    vertex_offsets: Integers
     particles: Particles
     """One list for each vertex."""
-    vertex: Array
+    vertex: Integers
     """Each particle's index into the flat vertices."""
-    event: Array
+    event: Integers
     """Each particle's event."""
 
     def __len__(self) -> int:
@@ -44,7 +44,7 @@ def overlay(hard: Particles, pileup: float, rng: np.random.Generator) -> Iterato
             np.append(event, len(hard) + rng.choice(size, rng.poisson(pileup), replace=False))
             for event in range(start, min(start + 100, len(hard)))
         ]
-        vertex_offsets = offsets_from([len(collisions) for collisions in chosen])
+        vertex_offsets = offsets_from(np.array([len(collisions) for collisions in chosen]))
         offsets, index = take_lists(pool.offsets, np.concatenate(chosen))
         vertex = parents(offsets)
         turn = rng.uniform(0, math.tau, vertex_offsets[-1])

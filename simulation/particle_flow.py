@@ -5,7 +5,7 @@ import math
 import awkward as ak
 import numpy as np
 
-from jetsieve.kernels.compile import Array
+from jetsieve.kernels.arrays import Array
 from jetsieve.simulation.calorimeter import massless
 from jetsieve.simulation.detector import Detector
 from jetsieve.simulation.generator import MAX_ETA

@@ -3,7 +3,7 @@
 import awkward as ak
 import numpy as np
 
-from jetsieve.kernels.compile import Array
+from jetsieve.kernels.arrays import Array
 from jetsieve.kernels.cone import group_by_owner, nearest_jet
 from jetsieve.kernels.jagged import offsets_from, parents
 from jetsieve.simulation.calorimeter import JET_RADIUS, reconstruct_jets

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jetsieve.kernels.compile import Array
+from jetsieve.kernels.arrays import Array, Floats, Integers
 from jetsieve.kernels.cone import wrap_phi
 from jetsieve.simulation.detector import Detector
 from jetsieve.simulation.overlay import Crossings
@@ -14,8 +14,8 @@ _TAIL_SCALE = 5.0
 
 
 def reconstruct_tracks(
-    crossings: Crossings, vertex_z: Array, detector: Detector, rng: np.random.Generator
-) -> tuple[Array, dict[str, Array]]:
+    crossings: Crossings, vertex_z: Floats, detector: Detector, rng: np.random.Generator
+) -> tuple[Integers, dict[str, Array]]:
     """Return each track's event, in rising order, and the tracks' columns in mm and GeV."""
     particles = crossings.particles
     # Particles just below the threshold can be measured above it.
@@ -31,7 +31,7 @@ def reconstruct_tracks(
     order = np.argsort(source, kind="stable")
     source, fake = source[order], order >= len(source) - len(faked)
 
-    def noise() -> Array:
+    def noise() -> Floats:
         return rng.normal(size=len(source))
 
     pt = particles.pt[source]
