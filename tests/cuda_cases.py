@@ -4,14 +4,17 @@ As a script, this runs them in numba's simulator, which must be chosen before nu
 """
 
 import sys
+import types
 
 import numpy as np
 
 from jetsieve.kernels import device
 from jetsieve.kernels.binning import most_equal
+from jetsieve.kernels.interpolation import along_rows, logistic_of_table
 from jetsieve.kernels.jagged import offsets_from
 from jetsieve.kernels.llr import log_odds
 from jetsieve.kernels.mlpl import best_groups
+from jetsieve.kernels.neighbours import Neighbours
 from jetsieve.kernels.substructure import substructure
 from jetsieve.kernels.tracks import baselines, find_seeds, keep_highest
 from support import random_network
@@ -55,6 +58,17 @@ def jet_shapes(move, rng, scale):
     return list(substructure(*map(move, (offsets, *p, np.linalg.norm(p, axis=0)))).values())
 
 
+def tagger_maps(move, rng, scale):
+    points = tuple(map(move, rng.uniform(-1, 2, (3, 40 * scale))))
+    nodes = tuple(move(np.sort(rng.uniform(size=size))) for size in (5, 2, 4))
+    logits, rows = (move(rng.normal(size=shape).astype("f4")) for shape in ((5, 2, 4), (2, 3)))
+    return [
+        logistic_of_table(points, nodes, logits),
+        along_rows(rows, points[0], 2 * points[1]),
+        *Neighbours.of(rng.uniform(size=(12, 3)), 3).regress(*points[:2]),
+    ]
+
+
 def _deep_sets(move, rng, counts, track, jet, head):
     offsets = offsets_from(np.array(counts))
     x = (rng.normal(size=s).astype("f4") for s in ((jet[0], len(counts)), (track[0], offsets[-1])))
@@ -73,7 +87,15 @@ def deep_sets_without_jet_layers(move, rng, scale):
 
 CASES = {
     case.__name__: case
-    for case in (mlpl, llr, tracks, jet_shapes, deep_sets, deep_sets_without_jet_layers)
+    for case in (
+        mlpl,
+        llr,
+        tracks,
+        jet_shapes,
+        tagger_maps,
+        deep_sets,
+        deep_sets_without_jet_layers,
+    )
 }
 
 
@@ -83,7 +105,8 @@ def evaluate(name, move=np.asarray, scale=1):
 
 def pretend_arrays_are_on_a_card(set_attribute=setattr):
     set_attribute(device, "on_cuda", lambda array: True)
-    set_attribute(device, "module_of", lambda array: np)
+    # NumPy stands in for CuPy, also in modules that have imported `module_of` by name.
+    set_attribute(device, "importlib", types.SimpleNamespace(import_module=lambda name: np))
 
 
 if __name__ == "__main__":
