@@ -202,12 +202,12 @@ def _constituents(size=50_000):
     flat, parts = js.taggers.load("flat"), as_constituents(vector.Array(_random_constituents(size)))
     table, network = {**inputs.jet_table(size), "constituents": parts}, flat.base
     columns = columns_of(table, flat.inputs)
-    jet_x = torch.tensor(network.features(columns).T)
+    jet_x = torch.tensor(network.network_inputs.of_jets(columns).T)
     module = peers.PaddedDipz(DeepSets(network.constituent_layers, [], network.layers))
 
     @torch.inference_mode()
     def with_torch(batch):
-        x, offsets = network.constituent_features(columns, slice(batch))
+        x, offsets = network.network_inputs.of_constituents(columns, slice(batch))
         mask = np.arange(np.diff(offsets).max()) < np.diff(offsets)[:, None]
         padded = np.zeros((*mask.shape, len(x)), "f4")
         padded[mask] = x.T

@@ -6,11 +6,11 @@ applying or exporting it needs no further constants.
 
 import numpy as np
 
-from jetsieve.kernels.compile import Array
+from jetsieve.kernels.arrays import Floats
 from jetsieve.kernels.dense import Layer
 
 
-def before(layer: Layer, scale: Array, shift: Array) -> Layer:
+def before(layer: Layer, scale: Floats, shift: Floats) -> Layer:
     """The layer applied to `x * scale + shift`. Inputs beyond `len(scale)` stay as they are."""
     weight, size = np.array(layer.weight, np.float64), len(scale)
     bias = layer.bias + weight[:, :size] @ shift
@@ -18,7 +18,7 @@ def before(layer: Layer, scale: Array, shift: Array) -> Layer:
     return Layer(weight, bias, layer.relu)
 
 
-def after(layer: Layer, scale: Array, shift: Array) -> Layer:
+def after(layer: Layer, scale: Floats, shift: Floats) -> Layer:
     """A linear layer followed by `y * scale + shift`."""
     scale = np.asarray(scale, np.float64)
     return Layer(layer.weight * scale[:, None], layer.bias * scale + shift, layer.relu)

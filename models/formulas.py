@@ -9,6 +9,8 @@ Operand: TypeAlias = Any
 Library: TypeAlias = Any
 """The module of its functions, or the tracer's `Graph`. Formulas call it `xp`."""
 Operands: TypeAlias = Mapping[str, Operand]
+MAX_ABS_ETA = 20.0
+"""No detector reaches half as far, so a value beyond it is a sentinel."""
 
 
 def wrap_angle(angle: Operand, xp: Library) -> Operand:

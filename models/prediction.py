@@ -12,12 +12,10 @@ from jetsieve.kernels.device import Device, DeviceName, device_of, get_device, m
 from jetsieve.kernels.jagged import Lists, split, values
 from jetsieve.models.dipz.typical import check_sample
 from jetsieve.models.estimate import Estimate
-from jetsieve.models.formulas import wrap_angle
+from jetsieve.models.formulas import MAX_ABS_ETA, Library, Operand, Operands, wrap_angle
 from jetsieve.models.z_model import ZModel, checked_estimate, select_tracks, training_record
 
 MIXTURE_FIELDS = ("weight", "mean", "width", "evidence")
-MAX_ABS_ETA = 20.0
-"""No detector reaches half as far, so a jet beyond it holds a sentinel."""
 
 
 @dataclass(frozen=True)
@@ -84,9 +82,13 @@ def _put(lists: Lists, device: Device) -> Lists:
     return Lists(device.put(lists.offsets), columns)
 
 
+def are_physical(jet: Operands, xp: Library) -> Operand:
+    """Return the mask of the jets that a z model can be asked about."""
+    return (jet["pt"] > 0) & xp.isfinite(jet["pt"]) & (abs(jet["eta"]) < MAX_ABS_ETA)
+
+
 def _check_jets(jets: Lists) -> None:
-    xp = module_of(jets.offsets)
-    sound = (jets["pt"] > 0) & xp.isfinite(jets["pt"]) & (abs(jets["eta"]) < MAX_ABS_ETA)
+    sound = are_physical(jets.columns, module_of(jets.offsets))
     if not sound.all():
         event = int((jets.offsets <= sound.argmin()).sum()) - 1
         raise InputError(

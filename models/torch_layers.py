@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -13,7 +14,7 @@ from jetsieve.kernels.device import DeviceName
 
 def torch_device(device: DeviceName) -> torch.device:
     if device == "cuda" and not torch.cuda.is_available():
-        raise InputError("PyTorch finds no CUDA card. Install its CUDA build, or use --device cpu.")
+        raise InputError("PyTorch finds no CUDA GPU. Install its CUDA build, or use --device cpu.")
     return torch.device("cuda" if device != "cpu" and torch.cuda.is_available() else "cpu")
 
 
@@ -38,11 +39,21 @@ def to_module(layers: Sequence[Layer]) -> nn.Sequential:
 
 
 def to_layers(module: nn.Sequential) -> list[Layer]:
+    """Return the kernels' form of linear layers and ReLUs. They have no other, so it is refused."""
     layers: list[Layer] = []
     for part in module:
-        if isinstance(part, nn.Linear):
-            weight, bias = (x.numpy(force=True).copy() for x in (part.weight, part.bias))
+        # A subclass could compute anything.
+        if type(part) is nn.Linear:
+            weight = part.weight.numpy(force=True).copy()
+            bias = np.zeros(len(weight), weight.dtype)
+            if part.bias is not None:
+                bias = part.bias.numpy(force=True).copy()
             layers.append(Layer(weight, bias, False))
-        else:
+        elif type(part) is nn.ReLU and layers:
             layers[-1] = layers[-1]._replace(relu=True)
+        else:
+            raise InputError(
+                f"jetsieve's networks are Linear layers, each with or without a ReLU after it, so "
+                f"they cannot hold this {type(part).__name__}. Train with those alone."
+            )
     return layers

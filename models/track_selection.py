@@ -6,6 +6,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from jetsieve.kernels.device import module_of
 from jetsieve.kernels.jagged import Lists
+from jetsieve.kernels.missing import FAR_SENTINEL
 from jetsieve.kernels.tracks import keep_highest
 from jetsieve.models.formulas import Library, Operand, Operands
 from jetsieve.settings import Settings
@@ -44,13 +45,15 @@ class TrackSelection(Settings):
 
 
 def are_finite(track: Operands, xp: Library) -> Operand:
-    """Return the mask of the tracks whose fields, and whose weight 1 / z_error², are finite."""
-    first, *others = track.values()
-    finite = xp.isfinite(first)
-    for column in others:
-        finite &= xp.isfinite(column)
-    if "z_error" in track:
-        finite &= track["z_error"] > _LEAST_Z_ERROR
+    """Return the mask of the tracks whose fields are finite and measured."""
+    finite = None
+    for name, column in track.items():
+        sound = xp.isfinite(column)
+        if name == "z_error":
+            sound &= column > _LEAST_Z_ERROR
+        else:
+            sound &= xp.not_equal(column, FAR_SENTINEL)
+        finite = sound if finite is None else finite & sound
     return finite
 
 

@@ -1,42 +1,60 @@
 """One event along the beam line."""
 
+from pathlib import Path
+
 import awkward as ak
 import numpy as np
 from matplotlib.axes import Axes
 
 from jetsieve.analysis.figures.style import COLOURS, axes_or_new, caption, styled
 from jetsieve.errors import InputError
-from jetsieve.models.dipz.model import Dipz, load_model
+from jetsieve.models.prediction import predict
+from jetsieve.models.protocols import ZModel, as_z_model
 from jetsieve.processors.discriminants import mlpl
 
 _HEIGHT = 0.7
+_REACH = 250.0
+"""mm. A stray track beyond this does not widen the axis."""
 
 
 @styled
 def event(
     events: ak.Array,
     index: int = 0,
-    model: Dipz | None = None,
+    model: ZModel | str | Path | None = None,
     n: int = 4,
     m: int | None = None,
     *,
     ax: Axes | None = None,
     label: str | None = None,
 ) -> Axes:
-    """Each jet's tracks and likelihood along z, with MLPL's group marked.
+    """Draw each jet's tracks and likelihood along z, with MLPL's group marked.
 
-    `events` is from `js.read`.
+    Args:
+        events: As from `js.read`.
+        index: The event to draw.
+        model: A z model, its file or a shipped one's name. By default, `default`.
+        n: The number of jets in the group.
+        m: Choose them among the first m jets. By default, among all.
+        ax: The axes to draw on. By default, new ones.
+        label: Text for the caption, such as the experiment's name.
+
+    Example:
+        >>> js.plot.event(js.read(js.sample("ttbar")), 3, model="paper")
     """
+    z_model = as_z_model("default" if model is None else model)
+    if not isinstance(events, ak.Array) or "jets" not in events.fields:
+        raise InputError("Give events with the field 'jets', as js.read returns them.")
     if not -len(events) <= index < len(events) or not len(events.jets[index]):
         raise InputError(
             f"Among these {len(events)} events, there is no event {index} with selected jets."
         )
     one = events.jets[[index]]
-    prediction = (model or load_model()).predict(one, "cpu")
-    best, ax = mlpl(prediction.z, prediction.sigma, n, m), axes_or_new(ax)
-    places = np.append(ak.ravel(one.tracks.z).to_numpy(), prediction.z[0].to_numpy()).clip(
-        -250, 250
-    )
+    prediction = predict(z_model, one, "cpu")
+    best = mlpl(prediction.z, prediction.sigma, n, m)
+    ax = axes_or_new(ax)
+    places = np.append(ak.ravel(one.tracks.z).to_numpy(), prediction.z[0].to_numpy())
+    places = places.clip(-_REACH, _REACH)
     ends = places.min() - 10, places.max() + 10
     for row, (jet, mixture) in enumerate(zip(one[0], prediction.mixture[0], strict=True)):
         chosen = row in best.jets[0].tolist()

@@ -1,5 +1,6 @@
 """What each method has fitted."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.special import logit
 from jetsieve.analysis.figures.style import COLOURS, axes_or_new, caption, headroom, literal, styled
 from jetsieve.analysis.figures.training import loss_curves
 from jetsieve.errors import InputError
+from jetsieve.models.protocols import as_tagger
 from jetsieve.models.taggers.analytical import DDT, KNN
 from jetsieve.models.taggers.base import Tagger
 from jetsieve.models.taggers.boosting import UBoost
@@ -19,17 +21,27 @@ from jetsieve.models.taggers.neural import Neural
 
 @styled
 def diagnostic(tagger: Tagger[Any], *, ax: Axes | None = None, label: str | None = None) -> Axes:
-    """DDT's profile, k-NN's map, CSS's shapes, the losses, boosting's stages or flat's cuts."""
-    drawers: dict[type, Any] = {
+    """Draw DDT's profile, k-NN's map, CSS's shapes, the losses, boosting's stages or flat's cuts.
+
+    Args:
+        tagger: A fitted one of `js.taggers`.
+        ax: The axes to draw on. By default, new ones.
+        label: Text for the caption, such as the experiment's name.
+
+    Example:
+        >>> js.plot.diagnostic(js.taggers.load("knn"))
+    """
+    drawers: dict[type, Callable[[Any, Axes], None]] = {
         DDT: _profile,
         KNN: _map,
         CSS: _shapes,
         UBoost: _stages,
         Flat: _cuts,
+        Neural: _losses,
     }
-    drawers[Neural] = lambda tagger, ax: loss_curves(tagger, ax=ax)
+    as_tagger("to draw", tagger)
     draw = next((draw for kind, draw in drawers.items() if isinstance(tagger, kind)), None)
-    if draw is None or not tagger.arrays:
+    if draw is None:
         raise InputError(f"{tagger.title} has nothing fitted to show.")
     ax = axes_or_new(ax)
     draw(tagger, ax)
@@ -37,8 +49,13 @@ def diagnostic(tagger: Tagger[Any], *, ax: Axes | None = None, label: str | None
     return ax
 
 
+def _losses(tagger: Neural[Any], ax: Axes) -> None:
+    loss_curves(tagger, ax=ax)
+
+
 def _profile(tagger: DDT, ax: Axes) -> None:
-    (rho, mean, error), ends = tagger.arrays["profile"].T, np.array(tagger.settings.rho_range)
+    rho, mean, error = tagger.arrays["profile"].T
+    ends = np.array(tagger.settings.rho_range)
     ax.errorbar(rho, mean, error, fmt="o", label="Background")
     ax.errorbar(rho, mean - tagger.slope * (rho - ends[0]), error, fmt="s", label="After DDT")
     ax.plot(
@@ -56,19 +73,17 @@ def _profile(tagger: DDT, ax: Axes) -> None:
 
 
 def _map(tagger: KNN, ax: Axes) -> None:
-    steps, settings = (np.arange(100) + 0.5) / 100, tagger.settings
-    cuts = tagger.cut_at(np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)).reshape(
-        100, 100
-    )
-    image = ax.imshow(
-        cuts, origin="lower", aspect="auto", extent=(*settings.rho_range, *settings.pt_range)
-    )
-    cells = tagger.arrays["cells"]
-    centres = (
-        np.interp(cells[:, k], (0, 1), ends)
-        for k, ends in enumerate((settings.rho_range, settings.pt_range))
-    )
-    ax.plot(*centres, "w.", markersize=3)
+    settings, centres = tagger.settings, tagger.arrays["cells"][:, :2]
+    # Cells lie outside the unit square if the jets reached beyond the ranges.
+    low = np.minimum(centres.min(axis=0) - 0.5 / settings.cells, 0)
+    high = np.maximum(centres.max(axis=0) + 0.5 / settings.cells, 1)
+    steps = (np.arange(100) + 0.5) / 100
+    places = low + (high - low) * np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
+    starts, ends = np.transpose([settings.rho_range, settings.pt_range])
+    (left, bottom), (right, top) = starts + (ends - starts) * np.array([low, high])
+    cuts = tagger.cut_at(places).reshape(100, 100)
+    image = ax.imshow(cuts, origin="lower", aspect="auto", extent=(left, right, bottom, top))
+    ax.plot(*(starts + (ends - starts) * centres).T, "w.", markersize=3)
     words = f"Cut that keeps {tagger.training['efficiency']:.0%} of the background"
     ax.figure.colorbar(image, ax=ax, label=words)
     ax.set(
@@ -77,7 +92,9 @@ def _map(tagger: KNN, ax: Axes) -> None:
 
 
 def _shapes(tagger: CSS, ax: Axes) -> None:
-    settings, before, after = tagger.settings, tagger.arrays["before"], tagger.arrays["after"]
+    settings, from_reference = tagger.settings, slice(tagger.bins_below, None)
+    before = tagger.arrays["before"][from_reference][: settings.mass_bins]
+    after = tagger.arrays["after"][from_reference]
     x, width = np.linspace(*settings.variable_range, before.shape[1], retstep=True)
     masses = np.linspace(*settings.mass_range, settings.mass_bins + 1)
     ax.fill_between(
@@ -119,15 +136,13 @@ def _stages(tagger: UBoost, ax: Axes) -> None:
 
 
 def _cuts(tagger: Flat, ax: Axes) -> None:
-    thresholds, logits, ranges = tagger.table
-    masses, pts = (
-        np.geomspace(ends[0], ends[1], count)
-        for ends, count in zip(ranges, logits.shape[1:], strict=True)
-    )
+    thresholds, logits, log_mass, log_pt = tagger.table
+    masses, pts = np.exp(log_mass), np.exp(log_pt)
     for colour, node in zip(COLOURS, (2, len(pts) // 2, len(pts) - 3), strict=False):
-        for share, line in ((0.5, "--"), (0.05, "-")):
+        for efficiency, line in ((0.5, "--"), (0.05, "-")):
             cut = [
-                np.interp(logit(1 - share), column, thresholds) for column in logits[:, :, node].T
+                np.interp(logit(1 - efficiency), column, thresholds)
+                for column in logits[:, :, node].T
             ]
             ax.plot(
                 masses,
@@ -136,6 +151,10 @@ def _cuts(tagger: Flat, ax: Axes) -> None:
                 color=colour,
                 label=f"$p_T$ = {pts[node]:.0f} GeV" if line == "-" else None,
             )
-    ax.set(xlabel="Jet mass [GeV]", ylabel="Cut on the score before flattening", xlim=ranges[0])
+    ax.set(
+        xlabel="Jet mass [GeV]",
+        ylabel="Cut on the score before flattening",
+        xlim=(masses[0], masses[-1]),
+    )
     headroom(ax, 0.2)
     ax.legend(ncols=3, loc="upper center", title="Solid: keeps 5% of the background. Dashed: 50%")

@@ -1,21 +1,32 @@
 """How a network's training went."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from jetsieve.analysis.figures.style import axes_or_new, caption, styled
 from jetsieve.errors import InputError
+from jetsieve.models.protocols import training_record
 
 
 @styled
-def loss_curves(model: Any, *, ax: Axes | None = None, label: str | None = None) -> Axes:
-    """The losses after each epoch, for DIPz or a neural tagger."""
-    losses = model.training.get("losses")
+def loss_curves(model: object, *, ax: Axes | None = None, label: str | None = None) -> Axes:
+    """Draw the losses after each epoch.
+
+    Args:
+        model: DIPz, a neural tagger, or a flat map of one.
+        ax: The axes to draw on. By default, new ones.
+        label: Text for the caption, such as the experiment's name.
+
+    Example:
+        >>> js.plot.loss_curves(js.load_model("paper"))
+    """
+    losses = training_record(getattr(model, "base", model)).get("losses")
     if not losses:
-        raise InputError("This model was not trained by jetsieve, so it has no loss curves.")
+        raise InputError(
+            f"This {type(model).__name__} is no network that jetsieve trained, so it has no loss "
+            "curves. Give DIPz from js.load_model, or a fitted neural tagger."
+        )
     ax = axes_or_new(ax)
     for name, values in losses.items():
         ax.plot(

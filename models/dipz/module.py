@@ -62,12 +62,12 @@ def initial_network(architecture: Architecture, rng: np.random.Generator) -> Dee
 
 def loss(output: Output, raw: Tensor, seeds: Tensor, true_z: Tensor) -> Tensor:
     """The mean negative log-likelihood of `true_z` (mm) under the (outputs, jets) `raw`."""
-    estimate = decode(output, raw.unbind(), seeds, torch)
-    weights, means, widths = (torch.stack(list(part)) for part in estimate[2:])
+    density = decode(output, raw.unbind(), seeds, torch)
+    weights, means, widths = (torch.stack(list(part)) for part in density[2:])
     log_density = (weights / widths).log() - 0.5 * ((true_z - means) / widths) ** 2
     total = 0.5 * math.log(math.tau) - log_density.logsumexp(dim=0)
     if output == "mixture":
         # The pinball loss is lowest where σ is the 68% quantile of the error.
-        excess = ((true_z - estimate.z).abs().detach() + 1e-6).log() - estimate.sigma.log()
+        excess = ((true_z - density.z).abs().detach() + 1e-6).log() - density.sigma.log()
         total = total + torch.maximum(_ONE_SIGMA * excess, (_ONE_SIGMA - 1) * excess)
     return total.mean()

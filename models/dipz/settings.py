@@ -1,6 +1,7 @@
 """What network to train, and how."""
 
-from typing import ClassVar, Literal, Self
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
@@ -15,10 +16,15 @@ class Architecture(Settings):
     """Hidden layers use ReLU; a linear layer of the width that `output` needs follows the head."""
 
     inputs: Inputs
+    """What the network reads."""
     track_layers: tuple[PositiveInt, ...] = Field(min_length=1)
+    """Widths of the layers that each track goes through."""
     jet_layers: tuple[PositiveInt, ...]
+    """Widths of the layers that the jet's inputs go through."""
     head_layers: tuple[PositiveInt, ...]
+    """Widths of the layers after both are joined."""
     output: Output
+    """One Gaussian in z, or a mixture placed at the seeds."""
 
     @model_validator(mode="after")
     def _mixture_has_seeds(self) -> Self:
@@ -90,6 +96,7 @@ class Training(Settings):
     density: Output | None = None
     """One Gaussian in z, or a mixture placed at the seeds."""
     tracks: TrackSelection | None = None
+    """The tracks that the network sees: min_pt, max_abs_z, max_tracks and rank_by."""
     epochs: PositiveInt = 40
     """Most passes over the sample. The learning rate falls to zero over this many."""
     patience: PositiveInt = 10
@@ -107,15 +114,21 @@ class Training(Settings):
 
     def architecture(self) -> Architecture:
         preset = PRESETS[self.preset]
-        layers = {
-            name: getattr(self, name) for name in ("track_layers", "jet_layers", "head_layers")
+        chosen = {
+            "track": self.track_inputs,
+            "jet": self.jet_inputs,
+            "selection": self.tracks,
         }
-        return Architecture(
-            inputs=Inputs(
-                track=self.track_inputs or preset.inputs.track,
-                jet=self.jet_inputs or preset.inputs.jet,
-                selection=self.tracks or preset.inputs.selection,
-            ),
-            output=self.density or preset.output,
-            **{k: getattr(preset, k) if widths is None else widths for k, widths in layers.items()},
-        )
+        inputs = Inputs(**dict(preset.inputs) | _without_none(chosen))
+        changes = {
+            "inputs": inputs,
+            "track_layers": self.track_layers,
+            "jet_layers": self.jet_layers,
+            "head_layers": self.head_layers,
+            "output": self.density,
+        }
+        return Architecture(**dict(preset) | _without_none(changes))
+
+
+def _without_none(values: Mapping[str, object]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}

@@ -1,5 +1,6 @@
 """Training features kept on disk, and read back in shuffled batches of bounded memory."""
 
+import math
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from pathlib import Path
@@ -7,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jetsieve.kernels.compile import Array
+from jetsieve.kernels.arrays import Array, Floats, Integers
 from jetsieve.kernels.jagged import Lists, offsets_from, parents, take_lists
+from jetsieve.kernels.missing import FAR_SENTINEL, is_measured
 from jetsieve.kernels.tracks import SEEDS
 from jetsieve.models.dipz.features import Columns, Inputs
 from jetsieve.models.dipz.typical import SAMPLE_JETS, scale_columns
@@ -22,24 +24,29 @@ not, and then nothing would teach the network that they say nothing about z."""
 class Block(NamedTuple):
     """Rows are jets, except in `track_x`."""
 
-    jet_x: Array
-    seeds: Array
-    true_z: Array
-    counts: Array
-    track_x: Array
+    jet_x: Floats
+    seeds: Floats
+    true_z: Floats
+    counts: Integers
+    track_x: Floats
 
-    def take(self, jets: Array) -> "Block":
-        _, tracks = take_lists(offsets_from(self.counts), jets)
-        rows = (part.take(jets, axis=0) for part in self[:-1])
-        return Block(*rows, self.track_x.take(tracks, axis=0))  # type: ignore[call-arg]
+    def take(self, jets: Integers) -> "Block":
+        tracks: Integers = take_lists(offsets_from(self.counts), jets)[1]
+        return Block(
+            self.jet_x.take(jets, axis=0),
+            self.seeds.take(jets, axis=0),
+            self.true_z.take(jets),
+            self.counts.take(jets),
+            self.track_x.take(tracks, axis=0),
+        )
 
 
 class Batch(NamedTuple):
-    jet_x: Array
-    track_x: Array
-    owner: Array
-    seeds: Array
-    true_z: Array
+    jet_x: Floats
+    track_x: Floats
+    owner: Integers
+    seeds: Floats
+    true_z: Floats
 
 
 class Moments:
@@ -48,12 +55,12 @@ class Moments:
     def __init__(self) -> None:
         self._count, self._sums = 0, np.zeros((2, 1))
 
-    def add(self, rows: Array) -> None:
+    def add(self, rows: Floats) -> None:
         rows = rows.astype(np.float64)
         self._count += len(rows)
         self._sums = self._sums + np.stack([rows.sum(axis=0), (rows * rows).sum(axis=0)])
 
-    def standardiser(self) -> tuple[Array, Array]:
+    def standardiser(self) -> tuple[Floats, Floats]:
         """Return the scale and shift that give zero mean and unit width."""
         mean, square = self._sums / max(self._count, 1)
         width = np.sqrt(np.maximum(square - mean**2, 0))
@@ -70,7 +77,7 @@ class Spill:
         self.jets = self.tracks = 0
         """Counts of the stream's jets with a true z, and of their selected tracks."""
         self.jet_moments, self.track_moments = Moments(), Moments()
-        self.scales: dict[str, list[Array]] = {}
+        self.scales: dict[str, list[Floats]] = {}
         self._blocks: list[tuple[Path, int]] = []
         folder.mkdir()
         for jets, tracks in stream:
@@ -84,7 +91,7 @@ class Spill:
         return sum(size for _, size in self._blocks)
 
     def _add(self, jets: Columns, tracks: Lists, inputs: Inputs, path: Path) -> None:
-        known = np.flatnonzero(np.isfinite(jets["true_z"]))
+        known = np.flatnonzero(is_measured("true_z", jets["true_z"], [FAR_SENTINEL]))
         if len(known) == 0:
             return
         offsets, index = take_lists(tracks.offsets, known)
@@ -110,14 +117,15 @@ class Spill:
 
     def batches(self, size: int, held_jets: int, rng: np.random.Generator) -> Iterator[Batch]:
         """Yield every jet once, shuffling random sets of blocks with about `held_jets` jets."""
-        groups = min(-(-self.rows // held_jets), len(self._blocks))
+        groups = min(math.ceil(self.rows / held_jets), len(self._blocks))
         for group in np.array_split(rng.permutation(len(self._blocks)), groups):
             parts = zip(*(_load(self._blocks[k][0]) for k in group), strict=True)
             block = Block(*map(np.concatenate, parts))
             block = block.take(rng.permutation(len(block.counts)))
             offsets = offsets_from(block.counts)
             # Equal batches, since a last one of a few jets would take a wild step.
-            edges = np.linspace(0, len(block.counts), 1 + -(-len(block.counts) // size)).astype(int)
+            n_batches = math.ceil(len(block.counts) / size)
+            edges = np.linspace(0, len(block.counts), n_batches + 1).astype(int)
             for start, stop in pairwise(edges):
                 yield Batch(
                     block.jet_x[start:stop],

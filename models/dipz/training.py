@@ -1,6 +1,7 @@
 """Fit DIPz to a stream of jets that may be larger than memory."""
 
 import copy
+import logging
 import math
 import tempfile
 from collections.abc import Callable, Iterable
@@ -12,7 +13,7 @@ import torch
 from torch import Tensor
 
 from jetsieve.errors import InputError
-from jetsieve.kernels.compile import Array
+from jetsieve.kernels.arrays import Floats
 from jetsieve.kernels.deep_sets import DeepSets
 from jetsieve.kernels.jagged import Lists
 from jetsieve.models import affine, storage
@@ -26,9 +27,10 @@ from jetsieve.models.dipz.spill import Batch, Spill
 from jetsieve.models.torch_layers import threads_for, torch_device
 from jetsieve.progress import progress_bar
 
+logger = logging.getLogger(__name__)
 Stream = Iterable[tuple[Columns, Lists]]
-"""Flat jets with `pt`, `eta` and `true_z`, and their tracks. A NaN `true_z` leaves a jet out."""
-Affine = tuple[Array, Array]
+"""Flat jets with `pt`, `eta` and `true_z`, and their tracks. NaN or -999 there leaves a jet out."""
+Affine = tuple[Floats, Floats]
 _Z_UNIT = 50.0
 """mm. A Gaussian output is learnt in this unit, in which the beam spot is about 1 wide."""
 _MAX_GRADIENT = 10.0
@@ -86,6 +88,7 @@ def fit_dipz(
                 f"Training has {train.jets} jets with a true z, holding {train.tracks} selected "
                 f"tracks, and validation has {held_out.jets}. Give more simulated events."
             )
+        logger.info("Training DIPz on %d jets, and validating on %d.", train.jets, held_out.jets)
         units = Units.of(train, output)
         if start is None:
             network = initial_network(architecture, np.random.default_rng(settings.seed))
@@ -96,7 +99,7 @@ def fit_dipz(
         )
     record = {
         "settings": settings.model_dump(mode="json"),
-        "fine_tuned_from": start and start.digest,
+        "fine_tuned_from": None if start is None else start.digest,
         "jets": train.jets,
         "validation_jets": held_out.jets,
         "losses": losses,
@@ -174,6 +177,7 @@ def _optimise(
                 state.best = copy.deepcopy(module.state_dict())
             state.losses["training"].append(total.item() / seen)
             history.append(score)
+            logger.info("Epoch %d has the validation loss %.4f.", len(history), score)
             if checkpoint:
                 state.save(checkpoint, run)
             advance(1)

@@ -12,52 +12,82 @@ from typing import Any
 import numpy as np
 
 from jetsieve.errors import InputError
-from jetsieve.kernels.compile import Array
+from jetsieve.kernels.arrays import Array, Floats
+from jetsieve.models.exchange.tagger_inputs import ExportedInput, exported_inputs
 from jetsieve.models.taggers.analytical import DDT, KNN, Variable
-from jetsieve.models.taggers.base import Tagger
+from jetsieve.models.taggers.base import Tagger, orient
 from jetsieve.models.taggers.css import CSS
 from jetsieve.models.taggers.flat import Flat
 
 Node = dict[str, Any]
 _KNN_STEPS = 8
 """Grid steps in one of k-NN's cells. Its regression is not multilinear, so it is only sampled."""
+_LARGEST = 1e300
+"""JSON has no infinity."""
+_LINE = "[0] + [1] * (x - [2])"
+"""Measured from a point of its own, a steep line near x = 1 loses no digits."""
+_BASE_SCORE = "base_score"
 
 
 def to_correctionlib(tagger: Tagger[Any]) -> str:
-    """One correction, named after the method, that gives the tagger's score."""
-    settings = tagger.settings
-    shared: list[Node] = []
-    names = list(tagger.inputs)
-    if isinstance(tagger, DDT):
-        data = _formula(
-            f"x - ({tagger.slope!r}) * (log(y * y / z) - ({tagger.settings.rho_range[0]!r}))", names
-        )
-    elif isinstance(tagger, KNN):
-        data, shared = _knn(tagger, names)
-    elif isinstance(tagger, CSS):
-        data, shared = _css(tagger, names), [_formula("[0] + [1] * x", names[:1])]
-    elif isinstance(tagger, Flat):
-        own = tagger.base.inputs[0] if isinstance(tagger.base, Variable) else "base_score"
-        names = [own, settings.mass, settings.pt]
-        data, shared = _flat(tagger, names)
-    else:
+    """One correction, named after the method, that gives the tagger's score.
+
+    It gives NaN where an input is not measured.
+    """
+    if not isinstance(tagger, DDT | KNN | CSS | Flat):
         raise InputError(
             f"correctionlib holds maps of a few variables, and {tagger.title} is not one. Networks "
             "export to ONNX; DDT, k-NN, CSS and flat export to correctionlib."
         )
-    words = {"base_score": "The score before flattening; of a network, its ONNX export's logit"}
+    inputs = _inputs(tagger)
+    names = [x.name for x in inputs]
+    if isinstance(tagger, DDT):
+        data, shared = _ddt(tagger, names)
+    elif isinstance(tagger, KNN):
+        data, shared = _knn(tagger, names)
+    elif isinstance(tagger, CSS):
+        data, shared = _css(tagger, names)
+    else:
+        data, shared = _flat(tagger, names)
+    for described in inputs:
+        data = _only_if_measured(described, data)
     correction = {
         "name": tagger.method,
         "description": f"{tagger.title}; signal is {tagger.signal_side}. Mass and pT are in GeV.",
         "version": 1,
-        "inputs": [
-            {"name": name, "type": "real", "description": words.get(name)} for name in names
-        ],
-        "output": {"name": "score", "type": "real"},
+        "inputs": [{"name": x.name, "type": "real", "description": x.description} for x in inputs],
+        "output": {"name": "score", "type": "real", "description": "NaN if not measured"},
         "generic_formulas": shared,
         "data": data,
     }
     return json.dumps({"schema_version": 2, "corrections": [correction]}, separators=(",", ":"))
+
+
+def _inputs(tagger: Tagger[Any]) -> list[ExportedInput]:
+    if not isinstance(tagger, Flat):
+        return exported_inputs(tagger, tagger.inputs)
+    kinematics = tagger.settings.mass, tagger.settings.pt
+    if isinstance(tagger.base, Variable):
+        return exported_inputs(tagger, (*tagger.base.inputs, *kinematics))
+    score, *others = exported_inputs(tagger, (_BASE_SCORE, *kinematics))
+    words = "The score before flattening; of a network, its ONNX export's logit"
+    return [score._replace(description=words), *others]
+
+
+def _only_if_measured(described: ExportedInput, content: Node) -> Node:
+    """A sentinel becomes 0 / 0, and NaN or infinity falls outside the one bin."""
+    conditions = [f"(x != ({sentinel!r}))" for sentinel in described.sentinels]
+    if described.floor is not None:
+        conditions.append(f"(x > ({described.floor!r}))")
+    finite = {
+        "nodetype": "binning",
+        "input": described.name,
+        "edges": [-_LARGEST, _LARGEST],
+        "content": [content],
+        "flow": _formula("0 / 0", [described.name]),
+    }
+    rule = _formula(f"x + 0 / ({' * '.join(conditions)})", [described.name])
+    return _replacing(described.name, rule, finite)
 
 
 def _formula(expression: str, variables: Sequence[str]) -> Node:
@@ -69,46 +99,45 @@ def _formula(expression: str, variables: Sequence[str]) -> Node:
     }
 
 
-def _shared(index: int, parameters: Array) -> Node:
-    return {
-        "nodetype": "formularef",
-        "index": index,
-        "parameters": [float(f"{x:.11g}") for x in parameters],
-    }
+def _shared(index: int, parameters: Sequence[float]) -> Node:
+    return {"nodetype": "formularef", "index": index, "parameters": list(parameters)}
+
+
+def _rounded(numbers: Floats) -> list[float]:
+    return [float(f"{x:.11g}") for x in numbers]
 
 
 def _replacing(name: str, rule: Node, content: Node) -> Node:
     return {"nodetype": "transform", "input": name, "rule": rule, "content": content}
 
 
-def _piecewise(name: str, x: Array, y: Array, slope_outside: float) -> Node:
-    """Linear between the points. It uses shared formula 0, which must be a line."""
-    x, y = np.asarray(x, float), np.asarray(y, float)
+def _piecewise(name: str, x: Floats, y: Array, slope_outside: float, index: int = 0) -> Node:
+    """Linear between the points. The shared formula of that index must be `_LINE` of `name`."""
     slopes = np.concatenate([[slope_outside], np.diff(y) / np.diff(x), [slope_outside]])
-    lines = np.stack([np.append(y[0], y) - slopes * np.append(x[0], x), slopes], axis=1)
-    edges = [x[0] - 1, *x.tolist(), x[-1] + 1]
+    starts, heights = np.append(x[0], x).tolist(), np.append(y[0], y)
+    lines = zip(_rounded(heights), _rounded(slopes), starts, strict=True)
     return {
         "nodetype": "binning",
         "input": name,
-        "edges": edges,
-        "content": [_shared(0, line) for line in lines],
+        "edges": [-_LARGEST, *x.tolist(), _LARGEST],
+        "content": [_shared(index, line) for line in lines],
         "flow": "clamp",
     }
 
 
-def _multilinear(names: Sequence[str], table: Array, index: int) -> Node:
+def _multilinear(names: Sequence[str], table: Floats, index: int) -> Node:
     """The cells of a table whose inputs are already its row numbers. See `_polynomial`."""
     corners = np.lib.stride_tricks.sliding_window_view(table.astype(float), (2,) * table.ndim)
-    origin: Array
-    for axis, origin in enumerate(np.indices(corners.shape[: table.ndim], sparse=True)):
+    for axis in range(table.ndim):
+        # Along this axis, the values at a cell's two ends become an intercept and a slope.
         low, high = np.split(corners, 2, axis=table.ndim + axis)
-        origin = origin.reshape(origin.shape + (1,) * table.ndim)
-        corners = np.concatenate([low - origin * (high - low), high - low], axis=table.ndim + axis)
+        start = np.arange(corners.shape[axis]).reshape(-1, *[1] * (corners.ndim - axis - 1))
+        corners = np.concatenate([low - start * (high - low), high - low], axis=table.ndim + axis)
     return {
         "nodetype": "multibinning",
         "inputs": list(names),
         "edges": [list(map(float, range(size))) for size in table.shape],
-        "content": [_shared(index, cell) for cell in corners.reshape(-1, 2**table.ndim)],
+        "content": [_shared(index, _rounded(cell)) for cell in corners.reshape(-1, 2**table.ndim)],
         "flow": "clamp",
     }
 
@@ -123,54 +152,60 @@ def _row(expression: str, low: float, high: float, nodes: int) -> str:
     return f"min(max(({expression} - ({float(low)!r})) * {steps!r}, 0), {nodes - 1})"
 
 
+def _ddt(tagger: DDT, names: list[str]) -> tuple[Node, list[Node]]:
+    rho = f"log(y * y / z) - ({tagger.settings.rho_range[0]!r})"
+    return _formula(f"x - ({tagger.slope!r}) * ({rho})", names), []
+
+
 def _knn(tagger: KNN, names: list[str]) -> tuple[Node, list[Node]]:
     settings, (_, mass, pt) = tagger.settings, names
-    # ρ is sampled as far as the ranges of mass and pT let it go, which is beyond the fitted cells.
-    reach = tagger.unit_square(np.array(settings.mass_range), np.array(settings.pt_range[::-1]))[
-        :, 0
-    ]
+    # The grid spans the ranges of mass and pT, which reach further in ρ than the cells may.
+    corners = tagger.unit_square(np.array(settings.mass_range), np.array(settings.pt_range[::-1]))
+    centres, half = tagger.arrays["cells"][:, :2], 0.5 / settings.cells
+    spanned = np.vstack([corners, [[0, 0], [1, 1]], centres - half, centres + half])
     steps = settings.cells * _KNN_STEPS
-    u = (
-        np.arange(math.floor(min(reach[0], 0) * steps), math.ceil(max(reach[1], 1) * steps) + 1)
-        / steps
+    u, v = (
+        np.arange(math.floor(ends.min()), math.ceil(ends.max()) + 1) / steps
+        for ends in (spanned.T * steps).round(6)
     )
-    v = np.arange(steps + 1) / steps
-    cuts = tagger.cut_at(
-        np.stack(np.meshgrid(u, v, indexing="ij"), axis=-1).reshape(-1, 2)
-    ).reshape(len(u), len(v))
+    places = np.stack(np.meshgrid(u, v, indexing="ij"), axis=-1).reshape(-1, 2)
+    cuts = tagger.cut_at(places).reshape(len(u), len(v))
     rho = settings.rho_range[0] + u * (settings.rho_range[1] - settings.rho_range[0])
-    data = _replacing(
-        pt, _formula(_row("x", *settings.pt_range, len(v)), [pt]), _multilinear([mass, pt], cuts, 0)
-    )
-    data = _replacing(
-        mass, _formula(_row("2 * log(x / y)", rho[0], rho[-1], len(u)), [mass, pt]), data
-    )
-    return data, [_formula(f"x - ({_polynomial('yz')})", names)]
+    pts = settings.pt_range[0] + v * (settings.pt_range[1] - settings.pt_range[0])
+    data = _multilinear([mass, pt], cuts, 0)
+    data = _replacing(pt, _formula(_row("x", pts[0], pts[-1], len(v)), [pt]), data)
+    rho_row = _formula(_row("2 * log(x / y)", rho[0], rho[-1], len(u)), [mass, pt])
+    return _replacing(mass, rho_row, data), [_formula(f"x - ({_polynomial('yz')})", names)]
 
 
-def _css(tagger: CSS, names: list[str]) -> Node:
-    settings, maps = tagger.settings, tagger.arrays["maps"].astype(float)
-    x, step = np.linspace(*settings.variable_range, maps.shape[1], retstep=True)
-    edges = np.linspace(*settings.mass_range, settings.mass_bins + 1).tolist()
-    content = [_piecewise(names[0], x, x[0] + step * row, 1) for row in maps]
-    return {
+def _css(tagger: CSS, names: list[str]) -> tuple[Node, list[Node]]:
+    maps = tagger.arrays["maps"].astype(float)
+    x, step = np.linspace(*tagger.settings.variable_range, maps.shape[1], retstep=True)
+    data = {
         "nodetype": "binning",
         "input": names[1],
-        "edges": edges,
-        "content": content,
+        "edges": tagger.mass_edges.tolist(),
+        "content": [_piecewise(names[0], x, x[0] + step * row, 1) for row in maps],
         "flow": "clamp",
     }
+    return data, [_formula(_LINE, names[:1])]
 
 
 def _flat(tagger: Flat, names: list[str]) -> tuple[Node, list[Node]]:
-    thresholds, logits, ranges = tagger.table
-    data = _multilinear(names, logits, 1)
-    for name, ends, nodes in zip(names[1:], np.log(ranges), logits.shape[1:], strict=True):
-        data = _replacing(name, _formula(_row("log(x)", ends[0], ends[1], nodes), [name]), data)
-    scores = tagger.base.orient(thresholds)
+    table = tagger.table
+    score, mass, pt = names
+    data = _multilinear(names, table.logits, 1)
+    # A shared formula names its variable, so each axis has a `_LINE` of its own.
+    for index, (name, nodes) in enumerate(((mass, table.log_mass), (pt, table.log_pt)), 2):
+        data = _replacing(name, _piecewise(name, nodes, np.arange(len(nodes)), 0, index), data)
+        data = _replacing(name, _formula("log(x)", [name]), data)
+    scores = orient(table.thresholds, tagger.base.signal_side)
     order = np.argsort(scores)
-    data = _replacing(names[0], _piecewise(names[0], scores[order], order, 0), data)
+    data = _replacing(score, _piecewise(score, scores[order], order, 0), data)
+    logistic = _formula(f"1 / (1 + exp(-({_polynomial('xyz')})))", names)
     return data, [
-        _formula("[0] + [1] * x", names[:1]),
-        _formula(f"1 / (1 + exp(-({_polynomial('xyz')})))", names),
+        _formula(_LINE, [score]),
+        logistic,
+        _formula(_LINE, [mass]),
+        _formula(_LINE, [pt]),
     ]

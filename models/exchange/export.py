@@ -1,6 +1,7 @@
 """Write any model in the format asked for, or say why that format cannot hold it."""
 
 import gzip
+import logging
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,36 +13,66 @@ from jetsieve.models.exchange.correctionlib import to_correctionlib
 from jetsieve.models.exchange.lwtnn import to_lwtnn
 from jetsieve.models.exchange.onnx_dipz import dipz_to_onnx
 from jetsieve.models.exchange.onnx_tagger import tagger_to_onnx
+from jetsieve.models.protocols import JetTagger, ZModel, as_tagger
 from jetsieve.models.taggers import catalogue
 from jetsieve.models.taggers.base import Tagger
 
+logger = logging.getLogger(__name__)
 Format = Literal["lwtnn", "onnx", "correctionlib"]
-_DIPZ = {"lwtnn": to_lwtnn, "onnx": dipz_to_onnx}
-_TAGGERS = {"onnx": tagger_to_onnx, "correctionlib": to_correctionlib}
 
 
 def load_any(name: str | Path) -> Dipz | Tagger[Any]:
     """A shipped model or tagger by its name, or a file of either."""
-    is_dipz = name in SHIPPED_MODELS or (
-        Path(name).is_file() and storage.load(name)[0]["kind"] == "dipz"
-    )
-    return load_model(name) if is_dipz else catalogue.load(name)
+    if name in SHIPPED_MODELS:
+        return load_model(name)
+    if Path(name).is_file() and storage.load(name)[0]["kind"] == "dipz":
+        return load_model(name)
+    return catalogue.load(name)
 
 
 def export_model(model: Dipz | Tagger[Any] | str | Path, format: Format, path: str | Path) -> None:
-    """Write `model` to `path`, compressed if that ends in `.gz`."""
-    model = load_any(model) if isinstance(model, str | Path) else model
-    writers: dict[str, Any] = _DIPZ if isinstance(model, Dipz) else _TAGGERS
-    if format not in writers:
-        what = (
-            "DIPz sums over a jet's tracks" if isinstance(model, Dipz) else "This is a jet tagger"
-        )
-        raise InputError(
-            f"{what}, which jetsieve cannot write as {format}. Choose {' or '.join(writers)}."
-        )
-    if isinstance(model, Tagger):
-        model.require_fitted()
-    content = writers[format](model)
-    content = content.encode() if isinstance(content, str) else content
+    """Write a model or a tagger for other tools.
+
+    Where `predict` would give NaN or refuse a jet, as for a sentinel, ONNX and correctionlib give
+    NaN, which fails every cut.
+
+    Args:
+        model: DIPz or a fitted tagger; or its file; or a shipped one's name.
+        format: `lwtnn` for DIPz without seeds, `onnx` for DIPz and the neural taggers, or
+            `correctionlib` for DDT, k-NN, CSS and flat maps.
+        path: The file to write. It is compressed if the name ends in `.gz`.
+
+    Example:
+        >>> js.export_model("ddt", "correctionlib", "ddt.json.gz")
+    """
+    content = _serialise(load_any(model) if isinstance(model, str | Path) else model, format)
     with replacing(Path(path)) as scratch:
         scratch.write_bytes(gzip.compress(content) if Path(path).suffix == ".gz" else content)
+    logger.info("Wrote %s as %s.", path, format)
+
+
+def _serialise(model: object, format: Format) -> bytes:
+    if isinstance(model, Dipz):
+        if format == "lwtnn":
+            return to_lwtnn(model).encode()
+        if format == "onnx":
+            return dipz_to_onnx(model)
+        raise InputError(
+            f"DIPz sums over a jet's tracks, which jetsieve cannot write as {format}. Choose "
+            "lwtnn or onnx."
+        )
+    if isinstance(model, Tagger):
+        as_tagger(model.title, model)
+        if format == "onnx":
+            return tagger_to_onnx(model)
+        if format == "correctionlib":
+            return to_correctionlib(model).encode()
+        raise InputError(
+            f"This is a jet tagger, which jetsieve cannot write as {format}. Choose onnx or "
+            "correctionlib."
+        )
+    is_users_own = isinstance(model, ZModel | JetTagger)
+    raise InputError(
+        f"A {type(model).__name__} is {'your own code' if is_users_own else 'no model or tagger'}, "
+        "so jetsieve cannot export it. Give DIPz, a fitted one of js.taggers, or a file of either."
+    )

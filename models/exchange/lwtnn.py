@@ -1,6 +1,7 @@
 """DIPz as lwtnn's graph JSON, which Athena loads."""
 
 import json
+import logging
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ import pydantic
 from pydantic import Field, FiniteFloat, NonNegativeInt
 
 from jetsieve.errors import InputError
+from jetsieve.kernels.arrays import Floats
 from jetsieve.kernels.deep_sets import DeepSets
 from jetsieve.kernels.dense import Layer
 from jetsieve.models import affine
@@ -19,6 +21,7 @@ from jetsieve.models.dipz.model import Dipz
 from jetsieve.models.exchange import athena
 from jetsieve.models.track_selection import TrackSelection
 
+logger = logging.getLogger(__name__)
 _OUTPUTS = ["z", "negLogSigma2"]
 
 
@@ -83,16 +86,27 @@ class _Graph(pydantic.BaseModel):
 
 
 def import_lwtnn(path: str | Path, z_unit: float) -> Dipz:
-    """Read a DIPz network.
+    """Read a DIPz network from the lwtnn JSON that Athena loads.
 
-    `z_unit` is the mm in one unit of its outputs, which the file does not state.
+    Args:
+        path: The file.
+        z_unit: The mm in one unit of its outputs, which the file does not state: 50 for ATLAS's
+            dipz20230223, and 1 for our own exports.
+
+    Returns:
+        A model that takes and gives mm and GeV.
+
+    Example:
+        >>> js.import_lwtnn("dipz20230223.json", z_unit=50).save("atlas.safetensors")
     """
     if not 0 < z_unit < math.inf:
         raise InputError("The unit of z must be a positive number of mm, such as 50 or 1.")
     try:
         graph = _Graph.model_validate_json(Path(path).read_text(encoding="utf-8-sig"))
         with np.errstate(all="ignore"):
-            return _convert(graph, z_unit, Path(path).name)
+            model = _convert(graph, z_unit, Path(path).name)
+        logger.info("Imported DIPz with %d weights from %s.", model.n_weights, path)
+        return model
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except pydantic.ValidationError as error:
@@ -127,7 +141,7 @@ def _dense(layers: Sequence[_Layer], width: int) -> tuple[list[Layer], int]:
 
 def _our_inputs(
     given: _Input, known: Mapping[str, athena.Variable]
-) -> tuple[tuple[str, ...], Any, Any]:
+) -> tuple[tuple[str, ...], Floats, Floats]:
     """Our names for the variables, and the scale and shift from our values to the network's."""
     ours = {variable.name: (name, variable) for name, variable in known.items()}
     if unknown := [x.name for x in given.variables if x.name not in ours]:
@@ -141,11 +155,9 @@ def _our_inputs(
 def _convert(graph: _Graph, z_unit: float, name: str) -> Dipz:
     (output,) = graph.outputs.values()
     head_layers, joint = graph.chain(output.node_index, "feed_forward")
-    summed = (
-        [graph.node(index).type == "sum" for index in joint.sources]
-        if joint.type == "concatenate"
-        else []
-    )
+    summed = []
+    if joint.type == "concatenate":
+        summed = [graph.node(index).type == "sum" for index in joint.sources]
     if sorted(summed) != [False, True] or not head_layers:
         raise InputError("its head is not fed by the jet joined with a sum over tracks")
     track_layers, sequence = graph.chain(
@@ -156,10 +168,8 @@ def _convert(graph: _Graph, z_unit: float, name: str) -> Dipz:
         raise InputError("its jet and its tracks do not each go through dense layers alone")
     jet_names, *jet_units = _our_inputs(graph.inputs[0], athena.JET_VARIABLES)
     track_names, *track_units = _our_inputs(graph.input_sequences[0], athena.TRACK_VARIABLES)
-    (jet, jet_width), (track, latent) = (
-        _dense(jet_layers, len(jet_names)),
-        _dense(track_layers, len(track_names)),
-    )
+    jet, jet_width = _dense(jet_layers, len(jet_names))
+    track, latent = _dense(track_layers, len(track_names))
     head, outputs = _dense(head_layers, jet_width + latent)
     if sorted(output.labels) != sorted(_OUTPUTS) or outputs != 2 or head[-1].relu:
         raise InputError(f"its outputs are {output.labels}, and not the linear {_OUTPUTS}")
@@ -192,7 +202,7 @@ def _convert(graph: _Graph, z_unit: float, name: str) -> Dipz:
 
 def _in_unit(last: Layer, factor: float) -> Layer:
     """Multiply z and σ by `factor`."""
-    return affine.after(last, [factor, 1], [0, -2 * math.log(factor)])
+    return affine.after(last, np.array([factor, 1]), np.array([0, -2 * math.log(factor)]))
 
 
 def to_lwtnn(model: Dipz) -> str:

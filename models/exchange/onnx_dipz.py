@@ -2,7 +2,6 @@
 
 import json
 import math
-from typing import Any
 
 import numpy as np
 
@@ -11,76 +10,89 @@ from jetsieve.models.dipz.features import JET_FEATURES, TRACK_FEATURES, seed_col
 from jetsieve.models.dipz.model import Dipz
 from jetsieve.models.dipz.output import COMPONENTS, WIDTHS, decode
 from jetsieve.models.exchange import athena
-from jetsieve.models.exchange.tracer import Graph
-from jetsieve.models.track_selection import TrackSelection
+from jetsieve.models.exchange.tracer import Graph, Value
+from jetsieve.models.formulas import wrap_angle
+from jetsieve.models.prediction import are_physical
+from jetsieve.models.track_selection import TrackSelection, are_finite
 
 _JET_FIELDS = ("pt", "eta")
 
 
 def dipz_to_onnx(model: Dipz) -> bytes:
-    """Inputs are Athena's variables in mm and MeV, in the order of the `gnn_config` entry."""
-    graph, fields = Graph(), model.inputs.track_fields
-    variables = (
-        [athena.JET_VARIABLES[x] for x in _JET_FIELDS],
-        [athena.TRACK_VARIABLES[x] for x in fields],
-    )
-    jets = graph.input("jet_features", (1, len(_JET_FIELDS))) * [x.scale for x in variables[0]]
-    tracks = graph.input("track_features", ("tracks", len(fields))) * [
-        x.scale for x in variables[1]
-    ]
-    tracks = _select(graph, tracks, fields, model.inputs.selection)
-    jet, track = (
-        dict(zip(names, graph.columns(x, len(names)), strict=True))
-        for names, x in ((_JET_FIELDS, jets), (fields, tracks))
-    )
-    seeds = _seeds(graph, track) if model.inputs.seeded else None
-    jet |= seed_columns(seeds) if seeds else {}
+    """Inputs are Athena's variables in mm and MeV, in the order of the `gnn_config` entry.
 
-    track_x = graph.stack(
-        [TRACK_FEATURES[name].compute(track, jet, graph) for name in model.inputs.track]
-    )
-    jet_x = graph.stack([JET_FEATURES[name].compute({}, jet, graph) for name in model.inputs.jet])
-    pooled = graph.sum(graph.dense(model.network.track, track_x))
-    raw = graph.dense(
-        model.network.head,
-        graph.op("Concat", graph.dense(model.network.jet, jet_x), pooled, axis=1),
-    )
-    estimate = decode(model.output, graph.columns(raw, WIDTHS[model.output]), seeds, graph)
+    A jet that `predict` would refuse, such as one with a sentinel as its pT, gets NaN.
+    """
+    graph = Graph()
+    jet_variables = {name: athena.JET_VARIABLES[name] for name in _JET_FIELDS}
+    track_variables = {name: athena.TRACK_VARIABLES[name] for name in model.track_fields}
+    jet = _input(graph, "jet_features", 1, jet_variables)
+    track = _input(graph, "track_features", "tracks", track_variables)
+    track = _select(graph, track, model.track_selection)
+    if "dphi" in track:
+        track["dphi"] = wrap_angle(track["dphi"], graph)
+    physical = are_physical(jet, graph)
+    seeds = _seeds(graph, track) if model.inputs.seeded else None
+    if seeds:
+        jet |= seed_columns(seeds)
+
+    inputs, network = model.inputs, model.network
+    track_x = graph.stack([TRACK_FEATURES[x].compute(track, jet, graph) for x in inputs.track])
+    jet_x = graph.stack([JET_FEATURES[x].compute({}, jet, graph) for x in inputs.jet])
+    pooled = graph.sum(graph.dense(network.track, track_x))
+    joined = graph.op("Concat", graph.dense(network.jet, jet_x), pooled, axis=1)
+    raw = graph.columns(graph.dense(network.head, joined), WIDTHS[model.output])
+    density = decode(model.output, raw, seeds, graph)
 
     scalars = {
-        "z": estimate.z,
-        "sigma": estimate.sigma,
-        "negLogSigma2": graph.log(estimate.sigma) * -2,
+        "z": density.z,
+        "sigma": density.sigma,
+        "negLogSigma2": graph.log(density.sigma) * -2,
     }
-    outputs: dict[str, Any] = {name: (x, (1,)) for name, x in scalars.items()}
-    for name, parts in zip(("weights", "means", "widths"), estimate[2:], strict=True):
-        outputs[name] = graph.stack(parts), (1, COMPONENTS[model.output])
-    # The graph converts the units itself, so Athena is to pass its variables on as they are.
-    listed = [[athena.Variable(x.name)._asdict() for x in own] for own in variables]
+    mixture = {"weights": density.weights, "means": density.means, "widths": density.widths}
+    outputs: dict[str, tuple[Value, tuple[int, ...]]] = {}
+    for name, scalar in scalars.items():
+        outputs[name] = graph.where(physical, scalar, math.nan), (1,)
+    for name, parts in mixture.items():
+        shape = 1, COMPONENTS[model.output]
+        outputs[name] = graph.where(physical, graph.stack(parts), math.nan), shape
     config = {
-        "inputs": [{"name": "jet_var", "variables": listed[0]}],
-        "input_sequences": [{"name": athena.TRACK_INPUT, "variables": listed[1]}],
+        "inputs": [{"name": "jet_var", "variables": _listed(jet_variables)}],
+        "input_sequences": [{"name": athena.TRACK_INPUT, "variables": _listed(track_variables)}],
         "outputs": {"dipz": {"labels": list(scalars), "node_index": 0}},
         "units": {"length": "mm", "momentum": "MeV"},
     }
     return graph.serialise(outputs, {"gnn_config": json.dumps(config)})
 
 
-def _select(graph: Graph, tracks: Any, fields: tuple[str, ...], selection: TrackSelection) -> Any:
-    track = dict(zip(fields, graph.columns(tracks, len(fields)), strict=True))
-    keep = (track["pt"] > selection.min_pt) & (abs(track["z"]) < (selection.max_abs_z or math.inf))
-    keep = keep & (graph.sum(abs(tracks), 1, keep=False) < math.inf)
-    keep = keep & (track["z_error"] > 0) if "z_error" in track else keep
-    size = abs(graph.op("Compress", track[selection.rank_by], keep, axis=0))
-    count = graph.op("Min", graph.op("Shape", size), np.array([selection.max_tracks]))
-    return graph.op(
-        "Gather",
-        graph.op("Compress", tracks, keep, axis=0),
-        graph.op("TopK", size, count, results=2),
-    )
+def _input(
+    graph: Graph, name: str, rows: int | str, variables: dict[str, athena.Variable]
+) -> dict[str, Value]:
+    """Add an input of Athena's variables, and return its columns in our units."""
+    scaled = graph.input(name, (rows, len(variables))) * [x.scale for x in variables.values()]
+    return dict(zip(variables, graph.columns(scaled, len(variables)), strict=True))
 
 
-def _seeds(graph: Graph, track: dict[str, Any]) -> list[list[Any]]:
+def _listed(variables: dict[str, athena.Variable]) -> list[dict[str, object]]:
+    # The graph converts the units itself, so Athena is to pass its variables on as they are.
+    return [athena.Variable(variable.name)._asdict() for variable in variables.values()]
+
+
+def _select(graph: Graph, track: dict[str, Value], selection: TrackSelection) -> dict[str, Value]:
+    """`apply_selection` for one jet."""
+    keep = are_finite(track, graph) & selection.passes(track)
+    track = {name: graph.compress(keep, column) for name, column in track.items()}
+    key, tie_break = selection.ranking(track)
+    # TopK takes the earlier of two equal values, so the tracks are first put in the order of ties.
+    count = graph.op("Shape", key)
+    order = graph.op("TopK", tie_break, count, results=2, largest=0)
+    most = graph.op("Min", count, np.array([selection.max_tracks]))
+    highest = graph.op("TopK", graph.op("Gather", key, order), most, results=2)
+    kept = graph.op("Gather", order, highest)
+    return {name: graph.op("Gather", column, kept) for name, column in track.items()}
+
+
+def _seeds(graph: Graph, track: dict[str, Value]) -> list[list[Value]]:
     """`kernels.tracks.find_seeds` on whole arrays, since ONNX has no loops worth using."""
     # One more track, without pT, keeps every reduction defined for a jet that has none.
     z, error, pt = (
@@ -88,7 +100,7 @@ def _seeds(graph: Graph, track: dict[str, Any]) -> list[list[Any]]:
     )
     variance = error * error + SLACK**2
 
-    def closeness(distance: Any, both: Any) -> Any:
+    def closeness(distance: Value, both: Value) -> Value:
         return graph.op("Relu", 1 - distance * distance / (both * REACH**2))
 
     votes = graph.sum(

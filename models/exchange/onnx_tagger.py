@@ -1,23 +1,26 @@
 """The neural taggers as ONNX, with the flat map in the graph where there is one."""
 
 import json
+import math
 from typing import Any
 
 import numpy as np
 
 from jetsieve.errors import InputError
-from jetsieve.models.exchange.tracer import Graph
+from jetsieve.kernels.missing import FAR_SENTINEL
+from jetsieve.models.exchange.tagger_inputs import ExportedInput, exported_inputs
+from jetsieve.models.exchange.tracer import Graph, Value
 from jetsieve.models.taggers.base import Tagger
 from jetsieve.models.taggers.constituents import CONSTITUENTS, FIELDS, formulas
 from jetsieve.models.taggers.flat import Flat
-from jetsieve.models.taggers.neural import LOG_FLOOR, Neural
+from jetsieve.models.taggers.neural import Neural
 
 
 def tagger_to_onnx(tagger: Tagger[Any]) -> bytes:
     """`features` is (jets, inputs) in GeV, in the order of the `inputs` entry.
 
-    Gives `score` and `logit`. A network with `constituents` takes one jet at a time, and those as
-    (constituents, 3): pT, η and φ.
+    Gives `score` and `logit`, which are NaN where an input is not measured. A network with
+    `constituents` takes one jet at a time, and those as (constituents, 3): pT, η and φ.
     """
     network = tagger.base if isinstance(tagger, Flat) else tagger
     if not isinstance(network, Neural):
@@ -25,58 +28,71 @@ def tagger_to_onnx(tagger: Tagger[Any]) -> bytes:
             f"{tagger.title} is no network, so it has no ONNX form. DDT, k-NN, CSS and flat maps "
             "export to correctionlib."
         )
-    graph, names = Graph(), [name for name in tagger.inputs if name != CONSTITUENTS]
+    graph = Graph()
+    inputs = exported_inputs(tagger, [name for name in tagger.inputs if name != CONSTITUENTS])
     jets: int | str = 1 if CONSTITUENTS in tagger.inputs else "jets"
-    columns = dict(
-        zip(
-            names,
-            graph.columns(graph.input("features", (jets, len(names))), len(names)),
-            strict=True,
-        )
-    )
-    logged = network.settings.logarithms
-    x = [
-        graph.log(graph.maximum(columns[k], LOG_FLOOR)) if k in logged else columns[k]
-        for k in network.jet_inputs
-    ]
-    row = graph.stack(x)
+    features = graph.columns(graph.input("features", (jets, len(inputs))), len(inputs))
+    columns = {x.column: feature for x, feature in zip(inputs, features, strict=True)}
+    measured = _is_measured(graph, inputs[0], features[0])
+    for described in inputs[1:]:
+        measured &= _is_measured(graph, described, columns[described.column])
+
+    row = graph.stack(network.network_inputs.formulas(columns, graph))
     if CONSTITUENTS in tagger.inputs:
-        row = graph.op("Concat", row, _sums(graph, network, columns[network.settings.pt]), axis=1)
+        sums, are_measured = _sums(graph, network, columns[network.settings.pt])
+        row = graph.op("Concat", row, sums, axis=1)
+        measured &= are_measured
     (logit,) = graph.columns(graph.dense(network.layers, row), 1)
     final = _flatten(graph, tagger, logit, columns) if isinstance(tagger, Flat) else logit
-    outputs = {"score": (graph.op("Sigmoid", final), (jets,)), "logit": (logit, (jets,))}
-    return graph.serialise(
-        outputs, {"inputs": json.dumps(names), "signal_side": tagger.signal_side}
-    )
+    outputs = {
+        name: (graph.where(measured, value, math.nan), (jets,))
+        for name, value in (("score", graph.op("Sigmoid", final)), ("logit", logit))
+    }
+    metadata = {
+        "inputs": json.dumps([x.name for x in inputs]),
+        "descriptions": json.dumps({x.name: x.description for x in inputs if x.description}),
+        "signal_side": tagger.signal_side,
+    }
+    return graph.serialise(outputs, metadata)
 
 
-def _sums(graph: Graph, network: Neural[Any], jet_pt: Any) -> Any:
+def _is_measured(graph: Graph, described: ExportedInput, x: Value) -> Value:
+    measured = graph.isfinite(x)
+    if described.floor is not None:
+        measured &= x > described.floor
+    for sentinel in described.sentinels:
+        measured &= graph.not_equal(x, sentinel)
+    return measured
+
+
+def _sums(graph: Graph, network: Neural[Any], jet_pt: Value) -> tuple[Value, Value]:
+    """Return the sum over one jet's constituents, and whether those count as measured."""
     given = graph.columns(graph.input(CONSTITUENTS, (CONSTITUENTS, len(FIELDS))), len(FIELDS))
-    pt, eta, phi = (graph.op("Compress", x, given[0] > 0, axis=0) for x in given)
+    is_real = ~(given[0] <= 0)
+    sound = graph.isfinite(given[0])
+    for angle in given[1:]:
+        sound &= graph.isfinite(angle) & graph.not_equal(angle, FAR_SENTINEL)
+    has_any = graph.count(is_real & sound) > 0
+    measured = has_any & (graph.count(is_real & ~sound) < 1)
+    # A jet without any gets a stand-in, since there is no highest of none.
+    keep = graph.op("Concat", is_real & sound, ~has_any, axis=0)
+    pt, eta, phi = (graph.compress(keep, graph.op("Concat", x, [1.0], axis=0)) for x in given)
 
-    def at_highest(key: Any, *columns: Any) -> list[Any]:
+    def at_highest(key: Value, *columns: Value) -> list[Value]:
         place = graph.op("Expand", graph.op("ArgMax", key), graph.op("Shape", key))
         return [graph.op("Gather", x, place) for x in columns]
 
     x = formulas(pt * (jet_pt / graph.sum(pt)), eta, phi, at_highest, graph)
-    return graph.sum(graph.dense(network.constituent_layers, graph.stack(x)))
+    return graph.sum(graph.dense(network.constituent_layers, graph.stack(x))), measured
 
 
-def _flatten(graph: Graph, tagger: Flat, logit: Any, columns: dict[str, Any]) -> Any:
+def _flatten(graph: Graph, tagger: Flat, logit: Value, columns: dict[str, Value]) -> Value:
     """Linear interpolation in the table, as a product with one triangular weight for each axis."""
-    thresholds, logits, ranges = tagger.table
-    steps = graph.clip((graph.expand(logit) - thresholds[:-1]) / np.diff(thresholds), 0, 1)
-    places = [graph.sum(steps, 1)]
-    for name, (low, high), nodes in zip(
-        (tagger.settings.mass, tagger.settings.pt), np.log(ranges), logits.shape[1:], strict=True
-    ):
-        places.append(
-            graph.expand(
-                graph.clip((graph.log(columns[name]) - low) / (high - low), 0, 1) * (nodes - 1)
-            )
-        )
-    weights = [
-        graph.op("Relu", 1 - abs(x - np.arange(n, dtype=float)))
-        for x, n in zip(places, logits.shape, strict=True)
-    ]
-    return graph.op("Einsum", weights[0], logits, *weights[1:], equation="jk,kmp,jm,jp->j")
+    table, settings = tagger.table, tagger.settings
+    points = logit, graph.log(columns[settings.mass]), graph.log(columns[settings.pt])
+    weights = []
+    for x, nodes in zip(points, table.nodes, strict=True):
+        steps_passed = graph.clip((graph.expand(x) - nodes[:-1]) / np.diff(nodes), 0, 1)
+        distance = abs(graph.sum(steps_passed, 1) - np.arange(len(nodes), dtype=float))
+        weights.append(graph.op("Relu", 1 - distance))
+    return graph.op("Einsum", weights[0], table.logits, *weights[1:], equation="jk,kmp,jm,jp->j")

@@ -1,10 +1,11 @@
 """Array code that writes an ONNX graph in place of computing, so that formulas are written once."""
 
-import functools
+import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from onnx import TensorProto, checker, helper, numpy_helper
 
 from jetsieve.kernels.dense import Layer
@@ -18,20 +19,48 @@ class Value:
     def __init__(self, graph: "Graph", name: str) -> None:
         self.graph, self.name = graph, name
 
-    def _apply(self, kind: str, *others: Any) -> Any:
-        return self.graph.op(kind, self, *others)
+    def __add__(self, other: "Argument") -> "Value":
+        return self.graph.op("Add", self, other)
 
-    __add__ = __radd__ = functools.partialmethod(_apply, "Add")
-    __mul__ = __rmul__ = functools.partialmethod(_apply, "Mul")
-    __sub__ = functools.partialmethod(_apply, "Sub")
-    __truediv__ = functools.partialmethod(_apply, "Div")
-    __gt__ = functools.partialmethod(_apply, "Greater")
-    __lt__ = functools.partialmethod(_apply, "Less")
-    __and__ = functools.partialmethod(_apply, "And")
-    __abs__ = functools.partialmethod(_apply, "Abs")
+    def __radd__(self, other: "Argument") -> "Value":
+        return self.graph.op("Add", other, self)
 
-    def __rsub__(self, other: float) -> Any:
+    def __mul__(self, other: "Argument") -> "Value":
+        return self.graph.op("Mul", self, other)
+
+    def __rmul__(self, other: "Argument") -> "Value":
+        return self.graph.op("Mul", other, self)
+
+    def __sub__(self, other: "Argument") -> "Value":
+        return self.graph.op("Sub", self, other)
+
+    def __rsub__(self, other: "Argument") -> "Value":
         return self.graph.op("Sub", other, self)
+
+    def __truediv__(self, other: "Argument") -> "Value":
+        return self.graph.op("Div", self, other)
+
+    def __gt__(self, other: "Argument") -> "Value":
+        return self.graph.op("Greater", self, other)
+
+    def __lt__(self, other: "Argument") -> "Value":
+        return self.graph.op("Less", self, other)
+
+    def __le__(self, other: "Argument") -> "Value":
+        return self.graph.op("LessOrEqual", self, other)
+
+    def __and__(self, other: "Argument") -> "Value":
+        return self.graph.op("And", self, other)
+
+    def __invert__(self) -> "Value":
+        return self.graph.op("Not", self)
+
+    def __abs__(self) -> "Value":
+        return self.graph.op("Abs", self)
+
+
+Argument: TypeAlias = Value | ArrayLike
+"""A tensor, or a constant."""
 
 
 class Graph:
@@ -42,11 +71,11 @@ class Graph:
         self._constants: list[Any] = []
         self._inputs: list[Any] = []
 
-    def input(self, name: str, shape: Sequence[int | str]) -> Any:
+    def input(self, name: str, shape: Sequence[int | str]) -> Value:
         self._inputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
         return Value(self, name)
 
-    def op(self, kind: str, *arguments: Any, results: int = 1, **attributes: Any) -> Any:
+    def op(self, kind: str, *arguments: Argument, results: int = 1, **attributes: Any) -> Value:
         """Add a node, and return its last result.
 
         Numbers are float32 unless given as NumPy integers.
@@ -57,7 +86,7 @@ class Graph:
         )
         return Value(self, names[-1])
 
-    def _name(self, argument: Any) -> str:
+    def _name(self, argument: Argument) -> str:
         if isinstance(argument, Value):
             return argument.name
         whole = isinstance(argument, np.ndarray | np.generic) and argument.dtype.kind == "i"
@@ -67,34 +96,59 @@ class Graph:
         )
         return name
 
-    log = functools.partialmethod(op, "Log")
-    exp = functools.partialmethod(op, "Exp")
-    sqrt = functools.partialmethod(op, "Sqrt")
-    rint = functools.partialmethod(op, "Round")
-    clip = functools.partialmethod(op, "Clip")
-    where = functools.partialmethod(op, "Where")
-    maximum = functools.partialmethod(op, "Max")
+    def log(self, x: Argument) -> Value:
+        return self.op("Log", x)
 
-    def sum(self, x: Any, axis: int = 0, keep: bool = True) -> Any:
+    def exp(self, x: Argument) -> Value:
+        return self.op("Exp", x)
+
+    def sqrt(self, x: Argument) -> Value:
+        return self.op("Sqrt", x)
+
+    def rint(self, x: Argument) -> Value:
+        return self.op("Round", x)
+
+    def clip(self, x: Argument, low: Argument, high: Argument) -> Value:
+        return self.op("Clip", x, low, high)
+
+    def where(self, condition: Argument, x: Argument, otherwise: Argument) -> Value:
+        return self.op("Where", condition, x, otherwise)
+
+    def maximum(self, x: Argument, y: Argument) -> Value:
+        return self.op("Max", x, y)
+
+    def isfinite(self, x: Value) -> Value:
+        return abs(x) < math.inf
+
+    def not_equal(self, x: Value, y: Argument) -> Value:
+        return ~self.op("Equal", x, y)
+
+    def compress(self, keep: Value, x: Value) -> Value:
+        return self.op("Compress", x, keep, axis=0)
+
+    def count(self, mask: Value) -> Value:
+        return self.sum(self.where(mask, 1, 0))
+
+    def sum(self, x: Value, axis: int = 0, keep: bool = True) -> Value:
         return self.op("ReduceSum", x, np.array([axis]), keepdims=keep)
 
-    def expand(self, x: Any, axis: int = 1) -> Any:
+    def expand(self, x: Value, axis: int = 1) -> Value:
         return self.op("Unsqueeze", x, np.array([axis]))
 
-    def stack(self, columns: Sequence[Any]) -> Any:
+    def stack(self, columns: Sequence[Value]) -> Value:
         return self.op("Concat", *map(self.expand, columns), axis=1)
 
-    def columns(self, x: Any, count: int) -> list[Any]:
+    def columns(self, x: Value, count: int) -> list[Value]:
         return [self.op("Gather", x, np.int64(k), axis=1) for k in range(count)]
 
-    def dense(self, layers: Sequence[Layer], x: Any) -> Any:
+    def dense(self, layers: Sequence[Layer], x: Value) -> Value:
         for weight, bias, relu in layers:
             x = self.op("MatMul", x, weight.T) + bias
             x = self.op("Relu", x) if relu else x
         return x
 
     def serialise(
-        self, outputs: Mapping[str, tuple[Any, Sequence[int | str]]], metadata: Mapping[str, str]
+        self, outputs: Mapping[str, tuple[Value, Sequence[int | str]]], metadata: Mapping[str, str]
     ) -> bytes:
         """`outputs` holds each output's value and shape."""
         nodes = [

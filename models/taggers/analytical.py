@@ -1,19 +1,22 @@
 """Taggers made from one variable: as it is, DDT, and fixed-efficiency k-NN."""
 
-from typing import TypeVar
+import functools
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 from scipy.spatial import KDTree
 
 from jetsieve.errors import InputError
-from jetsieve.kernels.compile import Array
-from jetsieve.kernels.cone import group_by_owner
-from jetsieve.kernels.device import DeviceName
-from jetsieve.kernels.threads import available_cores
-from jetsieve.models.taggers.base import Range, Sample, Side, Tagger, TaggerSettings
+from jetsieve.kernels.arrays import Floats, Mask
+from jetsieve.kernels.device import DeviceName, get_device, to_host
+from jetsieve.kernels.neighbours import LEAST_DISTANCE, Neighbours
+from jetsieve.models.taggers.base import Tagger
+from jetsieve.models.taggers.sample import Sample, covering
+from jetsieve.models.taggers.settings import Range, Side, TaggerSettings
 from jetsieve.models.taggers.table import Columns
 from jetsieve.models.taggers.weights import weighted_quantile
+from jetsieve.settings import takes_settings
 
 _TITLES = {"tau21": "τ21", "d2": "D2"}
 """The paper's variables, which two-pronged jets have low by construction."""
@@ -21,6 +24,7 @@ _TITLES = {"tau21": "τ21", "d2": "D2"}
 
 class VariableSettings(TaggerSettings):
     variable: str = "tau21"
+    """The column that tells signal from background."""
     side: Side | None = None
     """Which side of the variable is signal. If not given, it is measured on the sample."""
 
@@ -29,52 +33,60 @@ V = TypeVar("V", bound=VariableSettings)
 
 
 class OneVariable(Tagger[V]):
+    """A tagger whose score is one column, or a function of it and of mass and pT."""
+
+    _suffix: ClassVar[str] = ""
+
     @property
     def inputs(self) -> tuple[str, ...]:
         return self.settings.variable, self.settings.mass, self.settings.pt
 
     @property
-    def variable_side(self) -> Side:
-        settings = self.settings
-        side: Side | None = settings.side or (
-            "low" if settings.variable in _TITLES else self.training.get("side")
-        )
-        if side is None:
+    def signal_side(self) -> Side:
+        variable = self.settings.variable
+        if self.settings.side:
+            return self.settings.side
+        if variable in _TITLES:
+            return "low"
+        if "side" not in self.training:
             raise InputError(
-                f"Without signal jets it is not known which side of {settings.variable} is signal. "
+                f"Without signal jets it is not known which side of {variable} is signal. "
                 "Say so with side='high' or side='low' (--side)."
             )
-        return side
-
-    @property
-    def signal_side(self) -> Side:
-        return self.variable_side
+        measured: Side = self.training["side"]
+        return measured
 
     @property
     def title(self) -> str:
-        return (
-            f"{_TITLES.get(self.settings.variable, self.settings.variable)} {self._suffix}".strip()
-        )
-
-    _suffix = ""
+        variable = self.settings.variable
+        return f"{_TITLES.get(variable, variable)} {self._suffix}".strip()
 
     def _measure_side(self, sample: Sample) -> None:
-        if sample.evaluation[sample.signal].sum() > 0:
-            x = sample.columns[self.settings.variable]
-            rank: Array = np.searchsorted(np.sort(x), x)
-            signal, background = (
-                np.average(rank[m], weights=sample.evaluation[m])
-                for m in (sample.signal, ~sample.signal)
-            )
-            self.training["side"] = "high" if signal > background else "low"
+        if not sample.has_signal:
+            return
+        x = sample.columns[self.settings.variable]
+        rank = np.searchsorted(np.sort(x), x)
+        signal = np.average(rank[sample.signal], weights=sample.evaluation[sample.signal])
+        background = np.average(rank[~sample.signal], weights=sample.evaluation[~sample.signal])
+        self.training["side"] = "high" if signal > background else "low"
 
 
 class Variable(OneVariable[VariableSettings]):
-    """A column as it is, such as τ21 or D2. Fitting only finds its working point."""
+    """A column as it is, such as τ21 or a score of your own.
+
+    It needs no fit, except to measure a `side` that is not given. Double precision is kept.
+
+    Example:
+        >>> js.taggers.Variable(variable="particleNet_WvsQCD", side="high").predict(table)
+    """
 
     method = "variable"
     settings_class = VariableSettings
     needs_fit = False
+
+    @takes_settings(VariableSettings)
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -83,7 +95,7 @@ class Variable(OneVariable[VariableSettings]):
     def _fit(self, sample: Sample) -> None:
         self._measure_side(sample)
 
-    def score(self, columns: Columns, device: DeviceName = "cpu") -> Array:
+    def score(self, columns: Columns, device: DeviceName = "cpu") -> Floats:
         column = columns[self.settings.variable]
         # Scores crowd at 1, where single precision would tie them.
         return column.astype(np.result_type(column, np.float32))
@@ -91,102 +103,137 @@ class Variable(OneVariable[VariableSettings]):
 
 class DDTSettings(VariableSettings):
     rho_range: Range = (1.5, 4.0)
-    """Of ln(m² / (pT × 1 GeV)), where the line is fitted."""
+    """Of ρ_DDT = ln(m² / (pT × 1 GeV)), where the line is fitted."""
     bin_width: PositiveFloat = 0.25
+    """Of the bins in ρ_DDT whose means the line is fitted to."""
 
 
 class DDT(OneVariable[DDTSettings]):
-    """The variable less a line in ρ_DDT, fitted to the background's mean (arXiv:1603.00027)."""
+    """The variable less a line in ρ_DDT, fitted to the background's mean (arXiv:1603.00027).
+
+    Example:
+        >>> ddt = js.taggers.DDT(variable="tau21").fit(table)
+        >>> ddt.slope, ddt.predict(table)
+    """
 
     method = "ddt"
     settings_class = DDTSettings
     fewest = (0, 50)
+    maps_kinematics = True
     _suffix = "DDT"
+
+    @takes_settings(DDTSettings)
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+
+    @property
+    def slope(self) -> float:
+        """Of the fitted line."""
+        self.require_fitted()
+        return float(self.arrays["line"][0])
 
     def _fit(self, sample: Sample) -> None:
         self._measure_side(sample)
         x, mass, pt, weight = sample.background(*self.inputs)
-        (low, high), width = self.settings.rho_range, self.settings.bin_width
+        low, high = self.settings.rho_range
+        width = self.settings.bin_width
         rho = np.log(mass.astype(float) ** 2 / pt)
-        bins, profile = np.floor((rho - low) / width), []
+        bins = np.floor((rho - low) / width)
+        profile = []
         for k in np.unique(bins):
             inside = bins == k
-            if inside.sum() >= 5 and (total := weight[inside].sum()) > 0:
+            total = weight[inside].sum()
+            if inside.sum() >= 5 and total > 0:
                 mean = weight[inside] @ x[inside] / total
                 error = np.linalg.norm(weight[inside] * (x[inside] - mean)) / total
-                profile.append((low + (k + 0.5) * width, mean, max(error, 1e-9)))
+                profile.append((low + (k + 0.5) * width, mean, max(float(error), 1e-9)))
         self.arrays["profile"] = np.array(profile).reshape(-1, 3)
-        centre, mean, error = self.arrays["profile"].T
-        fitted = (centre > low) & (centre < high)
+        centres, means, errors = self.arrays["profile"].T
+        fitted = (centres > low) & (centres < high)
         if fitted.sum() < 2:
             raise InputError(
                 f"DDT needs background jets in at least two bins of ρ_DDT from {low} to {high}, "
                 f"and these lie from {rho.min():.1f} to {rho.max():.1f}. Are mass and pT in GeV? "
                 "Or set rho_range."
             )
-        self.arrays["line"] = np.polyfit(centre[fitted] - low, mean[fitted], 1, w=1 / error[fitted])
+        line = np.polyfit(centres[fitted] - low, means[fitted], 1, w=1 / errors[fitted])
+        self.arrays["line"] = line
 
-    @property
-    def slope(self) -> float:
-        return float(self.arrays["line"][0])
-
-    def score(self, columns: Columns, device: DeviceName = "cpu") -> Array:
-        x, mass, pt = (columns[name].astype(float) for name in self.inputs)
-        return (x - self.slope * (np.log(mass * mass / pt) - self.settings.rho_range[0])).astype(
-            np.float32
-        )
+    def score(self, columns: Columns, device: DeviceName = "cpu") -> Floats:
+        x, mass, pt = (columns[name] for name in self.inputs)
+        rho = np.log(np.square(mass, dtype=float) / pt)
+        score: Floats = x - self.slope * (rho - self.settings.rho_range[0])
+        return score.astype(np.float32)
 
 
 class KNNSettings(VariableSettings):
     variable: str = "d2"
+    """The column that tells signal from background."""
     efficiency: float | None = Field(None, gt=0, lt=1)
-    """The share of background that passes. By default, that at 50% signal efficiency."""
+    """The fraction of background that passes. By default, that at 50% signal efficiency."""
     rho_range: Range = (-7.0, -1.0)
-    """Of ln(m² / pT²)."""
+    """Of ρ = ln(m² / pT²). Background outside is left out and counted, unless this is not given
+    and the jets reach beyond the ranges of mass or pT. Then more cells cover them all."""
     cells: PositiveInt = 20
-    """Along ρ and along pT."""
+    """The number of cells along ρ, and along pT."""
     neighbours: PositiveInt = 5
+    """k, the number of cells whose cuts are averaged for a jet."""
     min_jets: PositiveInt = 20
     """A cell with no more jets than this is not used."""
 
 
+@functools.lru_cache(maxsize=16)
+def _index_cells(cells: bytes, k: int) -> Neighbours:
+    """The index is too large to send with each task, and too slow to build for each."""
+    return Neighbours.of(np.frombuffer(cells).reshape(-1, 3), k)
+
+
 class KNN(OneVariable[KNNSettings]):
-    """The variable less the cut that keeps a fixed share of background at the jet's ρ and pT."""
+    """The variable less the cut that keeps a fixed fraction of background at the jet's ρ and pT.
+
+    The cut is measured in cells, and regressed on the k nearest of them. The score is flat in
+    mass at 0, and only there.
+
+    Example:
+        >>> passes = js.taggers.KNN(variable="d2", efficiency=0.05).fit(table).predict(table) < 0
+    """
 
     method = "knn"
     settings_class = KNNSettings
     fewest = (0, 100)
+    maps_kinematics = True
     _suffix = "k-NN"
 
-    def unit_square(self, mass: Array, pt: Array) -> Array:
-        ranges = np.array([self.settings.rho_range, self.settings.pt_range])
-        place = np.stack([2 * np.log(mass.astype(float) / pt), pt], axis=1)
-        return (place - ranges[:, 0]) / (ranges[:, 1] - ranges[:, 0])
+    @takes_settings(KNNSettings)
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+
+    def unit_square(self, mass: Floats, pt: Floats) -> Floats:
+        """Return (jets, 2): ρ and pT, scaled so that their ranges run from 0 to 1."""
+        rho_low, rho_high = self.settings.rho_range
+        pt_low, pt_high = self.settings.pt_range
+        pt = pt.astype(float)
+        rho = 2 * np.log(mass / pt)
+        across = (rho - rho_low) / (rho_high - rho_low)
+        return np.stack([across, (pt - pt_low) / (pt_high - pt_low)]).T
 
     def _fit(self, sample: Sample) -> None:
         self._measure_side(sample)
-        settings, efficiency = self.settings, self.settings.efficiency
-        if efficiency is None:
-            if sample.evaluation[sample.signal].sum() <= 0:
-                raise InputError(
-                    "Without signal jets, k-NN must be told its background `efficiency`, such "
-                    "as 0.16."
-                )
-            oriented = self.orient(sample.columns[settings.variable])
-            efficiency = float(
-                np.clip(sample.background_share(oriented >= sample.cut(oriented)), 1e-3, 0.999)
-            )
+        settings = self.settings
+        efficiency = settings.efficiency or self._usual_efficiency(sample)
         self.training["efficiency"] = efficiency
+        level = efficiency if self.signal_side == "low" else 1 - efficiency
+
         x, mass, pt, weight = sample.background(*self.inputs)
-        cell = np.floor(self.unit_square(mass, pt) * settings.cells).astype(int)
-        on_grid = ((cell >= 0) & (cell < settings.cells)).all(axis=1)
-        offsets, index = group_by_owner(
-            np.where(on_grid, cell @ [settings.cells, 1], -1), settings.cells**2
-        )
-        level, found = efficiency if self.signal_side == "low" else 1 - efficiency, []
-        for number, jets in enumerate(np.split(index, offsets[1:-1])):
+        cell = np.floor(self.unit_square(mass, pt) * settings.cells)
+        on_grid = self._on_grid(sample, cell)
+        occupied, owner = np.unique(cell[on_grid], axis=0, return_inverse=True)
+        in_cells = np.flatnonzero(on_grid)[np.argsort(owner, kind="stable")]
+        members = np.split(in_cells, np.cumsum(np.bincount(owner))[:-1])
+        found = []
+        for corner, jets in zip(occupied, members, strict=False):
             if len(jets) > settings.min_jets and weight[jets].sum() > 0:
-                centre = (np.array(divmod(number, settings.cells)) + 0.5) / settings.cells
+                centre = (corner + 0.5) / settings.cells
                 found.append((*centre, weighted_quantile(x[jets], weight[jets], level)))
         if len(found) < settings.neighbours:
             raise InputError(
@@ -196,14 +243,44 @@ class KNN(OneVariable[KNNSettings]):
             )
         self.arrays["cells"] = np.array(found)
 
-    def cut_at(self, places: Array) -> Array:
-        """The fitted cut at (jets, 2) points of the unit square."""
-        cells, k = self.arrays["cells"], list(range(1, self.settings.neighbours + 1))
-        workers = available_cores() if len(places) > 20_000 else 1
-        distance, nearest = KDTree(cells[:, :2]).query(places, k, workers=workers)
-        closeness = 1 / np.maximum(distance, 1e-12)
-        return (closeness * cells[nearest, 2]).sum(axis=1) / closeness.sum(axis=1)
+    def _usual_efficiency(self, sample: Sample) -> float:
+        if not sample.has_signal:
+            raise InputError(
+                "Without signal jets, k-NN must be told its background `efficiency`, such as 0.16."
+            )
+        oriented = self.orient(sample.columns[self.settings.variable])
+        passing = sample.background_fraction(oriented >= sample.cut(oriented))
+        return float(np.clip(passing, 1e-3, 0.999))
 
-    def score(self, columns: Columns, device: DeviceName = "cpu") -> Array:
+    def _on_grid(self, sample: Sample, cell: Floats) -> Mask:
+        """Return the background jets that the cells take, and count the others as left out."""
+        settings = self.settings
+        mass, pt, _ = sample.background(settings.mass, settings.pt)
+        ranges = covering(settings.mass_range, mass), covering(settings.pt_range, pt)
+        beyond_ranges = ranges != (settings.mass_range, settings.pt_range)
+        if beyond_ranges and not settings.is_given("rho_range"):
+            return np.ones(len(cell), bool)
+        on_grid: Mask = (cell[:, 0] >= 0) & (cell[:, 0] < settings.cells)
+        if not on_grid.all():
+            self.training["left_out"]["outside_rho_range"] = int(np.count_nonzero(~on_grid))
+            used = sample.signal.copy()
+            used[~sample.signal] = on_grid
+            self._count(sample, used)
+        return on_grid
+
+    def cut_at(self, places: Floats, device: DeviceName = "cpu") -> Floats:
+        """Return the fitted cut at (jets, 2) places, as from `unit_square`."""
+        x, y = map(get_device(device).put, np.ascontiguousarray(places.T, float))
+        neighbours = _index_cells(self.arrays["cells"].tobytes(), self.settings.neighbours)
+        cut, tied = map(to_host, neighbours.regress(x, y))
+        if tied.any():
+            # A rounded pT can lie midway between cells. The tree then chooses, as it always has.
+            cells, ranks = self.arrays["cells"], np.arange(self.settings.neighbours) + 1
+            distance, nearest = KDTree(cells[:, :2]).query(places[tied], ranks)
+            weights = 1 / np.maximum(distance, LEAST_DISTANCE)
+            cut[tied] = np.average(cells[nearest, 2], axis=1, weights=weights)
+        return cut
+
+    def score(self, columns: Columns, device: DeviceName = "cpu") -> Floats:
         x, mass, pt = (columns[name] for name in self.inputs)
-        return (x - self.cut_at(self.unit_square(mass, pt))).astype(np.float32)
+        return (x - self.cut_at(self.unit_square(mass, pt), device)).astype(np.float32)

@@ -1,90 +1,62 @@
 """What all taggers share: `fit`, `predict`, `save`, and which side is signal."""
 
 import abc
-from collections.abc import Sequence
-from dataclasses import dataclass
+import json
+import logging
+import time
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Generic, Literal, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
-from pydantic import AfterValidator, PositiveFloat
 from threadpoolctl import threadpool_limits
 
 from jetsieve.errors import InputError
-from jetsieve.kernels.compile import Array
+from jetsieve.kernels.arrays import Array, Floats, Mask
 from jetsieve.kernels.device import DeviceName
 from jetsieve.models import storage
 from jetsieve.models.taggers.constituents import CONSTITUENTS
-from jetsieve.models.taggers.table import Columns, columns_of, names_in, usable_rows
-from jetsieve.models.taggers.weights import effective_size, evaluation_weights, weighted_quantile
-from jetsieve.settings import Settings
+from jetsieve.models.taggers.origin import (
+    Origin,
+    Recipe,
+    find_recipes,
+    origin_in,
+    other_mass,
+    read_recipes,
+)
+from jetsieve.models.taggers.sample import (
+    WORKING_POINT,
+    Sample,
+    make_sample,
+    names_to_fit,
+    scorable_rows,
+)
+from jetsieve.models.taggers.settings import Kinematics, Range, Side, TaggerSettings
+from jetsieve.models.taggers.table import Columns
+from jetsieve.models.taggers.weights import effective_size, weighted_quantile
 
-Side = Literal["high", "low"]
+__all__ = ["WORKING_POINT", "Kinematics", "Range", "Sample", "Side", "Tagger", "TaggerSettings"]
+
+logger = logging.getLogger(__name__)
 SCORE_BINS = 256
-WORKING_POINT = 0.5
-"""The signal efficiency at which taggers are compared."""
-
-
-def _rising(bounds: tuple[float, float]) -> tuple[float, float]:
-    if not bounds[0] < bounds[1]:
-        raise ValueError("give the lower end first, and then a higher one")
-    return bounds
-
-
-Range = Annotated[tuple[float, float], AfterValidator(_rising)]
-PositiveRange = Annotated[tuple[PositiveFloat, PositiveFloat], AfterValidator(_rising)]
-
-
-class Kinematics(Settings):
-    mass: str = "mass"
-    """The column that scores are to be independent of."""
-    pt: str = "pt"
-    """The column of the jet's pT."""
-    mass_range: PositiveRange = (50.0, 300.0)
-    """LOW,HIGH of the mass, in GeV."""
-    pt_range: PositiveRange = (200.0, 2000.0)
-    """LOW,HIGH of the pT, in GeV."""
-
-
-class TaggerSettings(Kinematics):
-    label: str | None = "label"
-    """The column with 1 for signal and 0 for background. None says that all are background."""
-    weight: str | None = None
-    """The column of weights: by default `weight`, if there is one."""
-
-
-@dataclass(frozen=True)
-class Sample:
-    """The usable jets of a table."""
-
-    columns: Columns
-    signal: Array
-    weight: Array
-    """As given."""
-    evaluation: Array
-    """With the signal reweighted to the background's pT spectrum."""
-
-    def background(self, *names: str) -> list[Array]:
-        """The background's values of some columns, and then its weights."""
-        return [x[~self.signal] for x in (*(self.columns[name] for name in names), self.weight)]
-
-    def cut(self, oriented: Array) -> float:
-        """The score, rising towards signal, that keeps `WORKING_POINT` of the signal."""
-        return float(
-            weighted_quantile(
-                oriented[self.signal], self.evaluation[self.signal], 1 - WORKING_POINT
-            )
-        )
-
-    def background_share(self, chosen: Array) -> float:
-        return float(self.weight[chosen & ~self.signal].sum() / self.weight[~self.signal].sum())
-
+_CHECKED_JETS = 1_000
+"""The units are checked on about this many jets."""
 
 S = TypeVar("S", bound=TaggerSettings)
+T = TypeVar("T")
 
 
 class Tagger(abc.ABC, Generic[S]):
-    """Keyword arguments are the fields of the class's `Settings`."""
+    """A jet tagger: fit it to a table of jets, and then predict for others.
+
+    A subclass has a `method` name, a `settings_class`, `inputs`, `_fit` and `score`. It keeps all
+    that it fits in `arrays`, and saving follows.
+
+    Attributes:
+        settings: The keyword arguments that it was made with.
+        arrays: All that was fitted.
+        training: The sample's sizes, what was left out, the origin, and how the fit went.
+    """
 
     method: ClassVar[str]
     settings_class: ClassVar[type[TaggerSettings]]
@@ -92,14 +64,13 @@ class Tagger(abc.ABC, Generic[S]):
     """The signal and background jets that a fit needs."""
     reads_constituents: ClassVar[bool] = False
     needs_fit: ClassVar[bool] = True
+    maps_kinematics: ClassVar[bool] = False
+    """Whether the score is a map over mass or pT, which other units would silently fall off."""
     settings: S
 
     def __init__(self, **settings: Any) -> None:
         self.settings = self.settings_class(**settings)  # type: ignore[assignment]
-        self.arrays: dict[str, Array] = {}
-        """All that was fitted."""
-        self.training: dict[str, Any] = {}
-        """The sample's sizes, what was left out, and how the fit went."""
+        self.restore({}, {})
 
     @property
     @abc.abstractmethod
@@ -118,76 +89,133 @@ class Tagger(abc.ABC, Generic[S]):
 
     @property
     def title(self) -> str:
+        """Its name in figures and tables."""
         return type(self).__name__
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether it has been fitted, or loaded from a fitted one's file."""
+        return "jets" in self.training
+
+    @property
+    def digest(self) -> str:
+        """A short hash of all that the scores and their side depend on."""
+        about = [self.method, self.settings.model_dump(mode="json"), self.training.get("side")]
+        return storage.digest(about, self.arrays)
+
+    @property
+    def origin(self) -> Origin:
+        """The branches that its columns were made from, as far as they are known."""
+        return Origin.of(self.training.get("origin"))
 
     @abc.abstractmethod
     def _fit(self, sample: Sample) -> None: ...
 
     @abc.abstractmethod
-    def score(self, columns: Columns, device: DeviceName = "cpu") -> Array:
+    def score(self, columns: Columns, device: DeviceName = "cpu") -> Floats:
         """`predict` for columns that are known to be measured, and without its checks."""
 
-    def fit(self, table: Any, origin: Any = None) -> Self:
-        """Fit to every jet of the table whose columns are measured, and return the tagger."""
-        if CONSTITUENTS in self.inputs and not self.reads_constituents:
-            raise InputError(
-                f"{self.title} cannot read {CONSTITUENTS}: only networks can. Give it other inputs."
-            )
-        self.arrays, self.training = {}, {}
+    def fit(self, table: Any, origin: Mapping[str, Any] | None = None) -> Self:
+        """Fit to every jet of the table whose columns are measured.
+
+        Args:
+            table: A DataFrame, an Arrow table, an Awkward array or a dict of arrays, with a row
+                for each jet. It has the inputs, with masses and momenta in GeV, the `label`, and
+                optionally a `weight`. A name may be in any letter case.
+            origin: The branches that the columns were made from, and the selection, as plain
+                JSON. A result's `columns` bring their own. It is kept in `training["origin"]`.
+
+        Returns:
+            The tagger itself. Its `training["left_out"]` counts the jets that were not used.
+
+        Example:
+            >>> tagger = js.taggers.DDT(variable="tau21").fit(table)
+            >>> passes = tagger.predict(table) < 0.5
+        """
+        self._check_settings()
+        started = time.perf_counter()
+        self.restore({}, {})
         try:
-            sample = self._sample(table)
+            sample = self._sample(table, origin_in(table) if origin is None else origin)
             # The matrices are small, and BLAS threads that wait on a busy machine cost 100 times.
             with threadpool_limits(1, "blas"):
                 self._fit(sample)
+            oriented = self.orient(self.score(sample.columns))
         except BaseException:
-            self.arrays, self.training = {}, {}
+            self.restore({}, {})
             raise
-        if origin is not None:
-            self.training["origin"] = origin
-        oriented = self.orient(self.score(sample.columns))
         self.arrays["edges"] = score_edges(oriented, sample.signal, sample.evaluation)
-        if sample.evaluation[sample.signal].sum() > 0:
-            self.training["cut"] = float(self.orient(sample.cut(oriented)))
+        if sample.has_signal:
+            self.training["cut"] = float(self.orient(np.array(sample.cut(oriented))))
+        logger.info(
+            "Fitted %s to %s jets in %.1f s. Left out: %s.",
+            self.title,
+            self.training["jets"],
+            time.perf_counter() - started,
+            self.training["left_out"] or "none",
+        )
         return self
 
-    def predict(self, table: Any, device: DeviceName = "auto") -> Array:
-        """Each jet's score, or NaN where one of its inputs is not measured."""
+    def predict(
+        self, table: Any, device: DeviceName = "auto", *, columns: Mapping[str, str] | None = None
+    ) -> Floats:
+        """Score each jet of a table.
+
+        A tagger that was fitted on files knows their branches. If the table has those, it reads
+        them: for NanoAOD, `msoftdrop` as the mass. Otherwise it reads its `inputs` by name.
+
+        Args:
+            table: As for `fit`, but it needs no label.
+            device: Where to compute. `auto` takes a GPU if there is one.
+            columns: The table's column for any of the `inputs`, as in {"mass": "msoftdrop"}.
+
+        Returns:
+            (jets,) scores, with signal on the `signal_side`. A jet with an input that is not
+            measured gets NaN, which fails every cut.
+
+        Example:
+            >>> js.taggers.load("ddt").predict({"tau21": [0.3], "mass": [80.0], "pt": [400.0]})
+        """
         self.require_fitted()
-        columns = columns_of(table, self.inputs)
-        keep = self._usable(columns, self.inputs)[0]
-        if keep.all():
-            return self.score(columns, device)
-        measured = self.score({name: x[keep] for name, x in columns.items()}, device)
+        inputs = self._read_inputs(table, columns or {})
+        keep, left_out = scorable_rows(inputs, self.settings)
+        if left_out:
+            inputs = {name: column[keep] for name, column in inputs.items()}
+        self._check_units(inputs)
+        measured = self.score(inputs, device)
+        if not left_out:
+            return measured
         scores = np.full(len(keep), np.nan, measured.dtype)
         scores[keep] = measured
         return scores
 
-    def orient(self, score: Array) -> Array:
+    def orient(self, score: Floats) -> Floats:
         """Turn scores so that they rise towards signal, or back."""
-        return score if self.signal_side == "high" else -score
-
-    @property
-    def is_fitted(self) -> bool:
-        return "jets" in self.training
+        return orient(score, self.signal_side)
 
     def require_fitted(self) -> None:
+        """Refuse a tagger that cannot score yet."""
         if self.needs_fit and not self.is_fitted:
             raise InputError(f"This {self.title} tagger has not been fitted. Call fit first.")
 
     def save(self, path: str | Path) -> None:
+        """Write the tagger as a safetensors file, which `js.taggers.load` opens."""
         self.require_fitted()
         storage.save(path, "tagger", self.about(), self.arrays)
 
     def about(self) -> dict[str, Any]:
+        """All that its file holds besides the arrays, as plain JSON."""
         return {
             "method": self.method,
             "settings": self.settings.model_dump(mode="json"),
             "training": self.training,
         }
 
-    @property
-    def digest(self) -> str:
-        return storage.digest([self.method, self.settings.model_dump(mode="json")], self.arrays)
+    def restore(self, arrays: dict[str, Array], training: dict[str, Any]) -> None:
+        """Take on the state of a fit, and forget any other."""
+        self.arrays = arrays
+        self.training = training
+        self._prepared: dict[str, Any] = {}
 
     def __repr__(self) -> str:
         text = f"{self.title} tagger on {', '.join(self.inputs)}"
@@ -199,58 +227,114 @@ class Tagger(abc.ABC, Generic[S]):
             f"{jets['background']:,} background jets."
         )
 
-    def _usable(self, columns: Columns, names: Sequence[str]) -> tuple[Array, dict[str, int]]:
-        keep = np.ones(len(columns[names[0]]), bool)
-        left_out = usable_rows(columns, names, keep)
-        for name in {self.settings.mass, self.settings.pt} & set(names):
-            if count := int(np.count_nonzero(keep & (columns[name] <= 0))):
-                left_out[f"{name}_not_positive"] = count
-                keep &= columns[name] > 0
-        return keep, left_out
+    def _once(self, make: Callable[[], T]) -> T:
+        """Return what a method makes of the fitted arrays, calling it only once for each fit."""
+        if make.__name__ not in self._prepared:
+            self._prepared[make.__name__] = make()
+        prepared: T = self._prepared[make.__name__]
+        return prepared
 
-    def _sample(self, table: Any) -> Sample:
-        settings, present = self.settings, names_in(table)
-        weight_name = settings.weight or ("weight" if "weight" in present else None)
-        names = [*self.fit_inputs, *[settings.pt] * (settings.pt in present)]
-        columns = columns_of(table, [*names, *filter(None, (settings.label, weight_name))])
-        keep, left_out = self._usable(columns, names)
-        label = columns[settings.label] if settings.label else np.zeros(len(keep))
-        weight = columns[weight_name].astype(float) if weight_name else np.ones(len(keep))
-        if (odd := (label != 0) & (label != 1)).any():
+    def _check_settings(self) -> None:
+        """Refuse settings that the fit would ignore. A stored tagger with such still opens."""
+        if CONSTITUENTS in self.inputs and not self.reads_constituents:
             raise InputError(
-                f"Row {odd.argmax()} has the label {label[odd.argmax()]:g}. Use 1 for signal and 0 "
-                "for background."
+                f"{self.title} cannot read {CONSTITUENTS}: only networks can. Give it other inputs."
             )
-        if (odd := ~np.isfinite(weight)).any():
+
+    def _read_inputs(self, table: Any, chosen: Mapping[str, str]) -> dict[str, Floats]:
+        if unknown := [name for name in chosen if name not in self.inputs]:
             raise InputError(
-                f"The weight in row {odd.argmax()} is not finite. Repair or remove that row."
+                f"{self.title} has no input '{unknown[0]}'. In columns, name any of "
+                f"{', '.join(self.inputs)}."
             )
-        columns, signal, weight = (
-            {name: columns[name][keep] for name in names},
-            label[keep] == 1,
-            weight[keep],
-        )
-        classes = {"signal": signal, "background": ~signal}
+        mass = self.settings.mass
+        others = [name for name in self.inputs if name not in chosen]
+        recipes = find_recipes(table, others, self.origin, (mass, self.settings.pt))
+        # Only the name "mass" stands for one branch in a run and for another in a table.
+        knows_its_mass = mass != "mass" or self.training.get("mass_is_not_msoftdrop", False)
+        if mass in recipes and not knows_its_mass and (other := other_mass(table, recipes[mass])):
+            own = recipes[mass].branch[0]
+            raise InputError(
+                f"The table has both {own} and {other}, and this {self.title} tagger does not know "
+                f"which of them it is meant for. Say so, as in columns={{'{mass}': '{other}'}}. "
+                f"A run on NanoAOD takes {other}."
+            )
+        recipes |= {name: Recipe(branch=(column,)) for name, column in chosen.items()}
+        return read_recipes(table, recipes)
+
+    def _check_units(self, columns: Columns) -> None:
+        if not self.maps_kinematics:
+            return
+        settings = self.settings
+        for name, setting in ((settings.pt, "pt_range"), (settings.mass, "mass_range")):
+            if name not in columns or len(columns[name]) == 0:
+                continue
+            low, high = getattr(settings, setting)
+            some = columns[name][:: 1 + len(columns[name]) // _CHECKED_JETS]
+            # A few very light or soft jets are ordinary, but no jet is ten times too heavy.
+            far = some > 10 * high
+            if len(some) >= 20:
+                far |= some < 0.02 * low
+            if far.mean() > 0.9:
+                raise InputError(
+                    f"Nearly all jets have a {name} far outside {low:g} to {high:g} GeV. Is it in "
+                    f"MeV or TeV? Give it in GeV, or fit a tagger with another {setting}."
+                )
+
+    def _sample(self, table: Any, origin: Mapping[str, Any] | None) -> Sample:
+        """Return the jets to fit, and start the training record."""
+        settings, record = self.settings, {}
+        names = names_to_fit(table, self.fit_inputs, settings)
+        recipes = find_recipes(table, names, Origin.of(origin), (settings.mass, settings.pt))
+        if settings.mass in recipes and (other := other_mass(table, recipes[settings.mass])):
+            if not settings.is_given("mass"):
+                raise InputError(
+                    f"The table has both {settings.mass} and {other}. Say which of them the "
+                    f"tagger is to use, with mass='{other}' or mass='{settings.mass}'."
+                )
+            record["mass_is_not_msoftdrop"] = True
+        columns = read_recipes(table, recipes)
+        self._check_units(columns)
+        sample, left_out = make_sample(table, columns, settings)
+
+        classes = {"signal": sample.signal, "background": ~sample.signal}
         for (kind, members), fewest in zip(classes.items(), self.fewest, strict=True):
-            count = np.count_nonzero(weight[members] > 0)
-            if count < fewest or (fewest and weight[members].sum() <= 0):
+            count = np.count_nonzero(sample.weight[members] > 0)
+            if count < fewest or (fewest and sample.weight[members].sum() <= 0):
+                after = f" after leaving out {left_out}" if left_out else ""
                 raise InputError(
                     f"{self.title} needs at least {fewest} {kind} jets, of positive total weight, "
-                    f"and there are {count}{f' after leaving out {left_out}' if left_out else ''}. "
-                    "Give it more, and check the labels."
+                    f"and there are {count}{after}. Give it more, and check the labels."
                 )
-        evaluation = evaluation_weights(signal, weight, columns.get(settings.pt))
-        self.training = {
-            "jets": {kind: int(members.sum()) for kind, members in classes.items()},
-            "effective_jets": {
-                kind: effective_size(evaluation[members]) for kind, members in classes.items()
-            },
-            "left_out": left_out,
+        self.training = {"left_out": left_out, **record}
+        self._count(sample, np.ones(len(sample.signal), bool))
+        if origin is not None:
+            self.training["origin"] = _as_json(origin)
+        return sample
+
+    def _count(self, sample: Sample, used: Mask) -> None:
+        """Record how many jets of each class the fit uses."""
+        classes = {"signal": sample.signal & used, "background": ~sample.signal & used}
+        self.training["jets"] = {kind: int(members.sum()) for kind, members in classes.items()}
+        self.training["effective_jets"] = {
+            kind: effective_size(sample.evaluation[members]) for kind, members in classes.items()
         }
-        return Sample(columns, signal, weight, evaluation)
 
 
-def score_edges(score: Array, signal: Array, weight: Array) -> Array:
+def orient(score: Floats, side: Side) -> Floats:
+    """Turn scores whose signal is on that side so that they rise towards it, or back."""
+    return score if side == "high" else -score
+
+
+def _as_json(origin: Mapping[str, Any]) -> Any:
+    """Return a copy that is the same after the tagger is saved and loaded."""
+    try:
+        return json.loads(json.dumps(dict(origin)))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The origin must be plain JSON: {error}.") from None
+
+
+def score_edges(score: Floats, signal: Mask, weight: Floats) -> Floats:
     """Edges that give signal and background, weighted or not, about equally many useful bins."""
     mixture = np.zeros(len(score))
     for members in (signal, ~signal):

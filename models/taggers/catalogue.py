@@ -1,33 +1,25 @@
 """Taggers by the name of their method, and from their files."""
 
+import logging
 from collections.abc import Mapping, Set
 from pathlib import Path
 from typing import Any
 
 from jetsieve.errors import InputError
-from jetsieve.kernels.compile import Array
+from jetsieve.kernels.arrays import Array
 from jetsieve.models import storage
 from jetsieve.models.taggers.analytical import DDT, KNN, Variable
 from jetsieve.models.taggers.base import Tagger
 from jetsieve.models.taggers.boosting import AdaBoost, UBoost
 from jetsieve.models.taggers.css import CSS
 from jetsieve.models.taggers.flat import Flat
+from jetsieve.models.taggers.migration import from_format_1
 from jetsieve.models.taggers.neural import ANN, NN, DisCo, MoDe, Planing
 
+logger = logging.getLogger(__name__)
 _KINDS: tuple[type[Tagger[Any]], ...] = (
-    Variable,
-    DDT,
-    KNN,
-    CSS,
-    NN,
-    ANN,
-    AdaBoost,
-    UBoost,
-    Planing,
-    DisCo,
-    MoDe,
-    Flat,
-)
+    Variable, DDT, KNN, CSS, NN, ANN, AdaBoost, UBoost, Planing, DisCo, MoDe, Flat,
+)  # fmt: skip
 METHODS = {kind.method: kind for kind in _KINDS}
 SHIPPED_TAGGERS = storage.SHIPPED / "taggers"
 _FLAT = ("flat", "flat_count", "flat_shapes")
@@ -35,21 +27,38 @@ _FLAT = ("flat", "flat_count", "flat_shapes")
 
 
 def load(path: str | Path) -> Tagger[Any]:
-    """Load a tagger's file, or a shipped one by its name, such as `flat` or `ddt`."""
-    shipped = SHIPPED_TAGGERS / f"{path}{storage.SUFFIX}"
-    by_name = (
-        isinstance(path, str)
-        and not Path(path).is_file()
-        and Path(path).name == path
-        and shipped.is_file()
-    )
-    return _rebuild(*storage.load(shipped if by_name else path, "tagger"))
+    """Load a tagger.
+
+    Args:
+        path: Its file, or the name of a shipped one, such as `flat` or `ddt`.
+
+    Example:
+        >>> js.taggers.load("flat_shapes").predict(table)
+    """
+    if not isinstance(path, str | Path):
+        raise InputError(f"Give a tagger's name or path, and not a {type(path).__name__}.")
+    shipped = {file.stem: file for file in sorted(SHIPPED_TAGGERS.glob(f"*{storage.SUFFIX}"))}
+    if not Path(path).is_file():
+        if not isinstance(path, str) or path not in shipped:
+            raise InputError(
+                f"There is no tagger {path}. Give the path of a tagger's file, or one of "
+                f"{', '.join(shipped)}."
+            )
+        path = shipped[path]
+    about, arrays = storage.load(path, "tagger")
+    tagger = _rebuild(about, arrays, about["format_version"])
+    logger.info("Loaded the %s tagger from %s.", tagger.title, path)
+    return tagger
 
 
 def load_folder(folder: str | Path) -> dict[str, Tagger[Any]]:
     """Load a folder's taggers, or one file's.
 
-    Each is named after its file, and ordered by method.
+    Args:
+        folder: What `jetsieve train taggers` wrote.
+
+    Returns:
+        The taggers, named after their files and ordered by method.
     """
     folder = Path(folder)
     paths = [folder] if folder.is_file() else sorted(folder.glob(f"*{storage.SUFFIX}"))
@@ -61,15 +70,21 @@ def load_folder(folder: str | Path) -> dict[str, Tagger[Any]]:
     return dict(sorted(taggers.items(), key=lambda item: list(METHODS).index(item[1].method)))
 
 
-def _rebuild(about: Mapping[str, Any], arrays: dict[str, Array]) -> Tagger[Any]:
-    settings = dict(about["settings"])
+def _rebuild(about: Mapping[str, Any], arrays: dict[str, Array], version: int) -> Tagger[Any]:
+    method, settings = about["method"], dict(about["settings"])
+    if method not in METHODS:
+        raise InputError(
+            f"This jetsieve knows no tagger of the method '{method}', only {', '.join(METHODS)}. "
+            "Open the file with the code that wrote it."
+        )
+    arrays = dict(arrays)
     if "base" in about:
-        own = {
-            name.removeprefix("base/"): x for name, x in arrays.items() if name.startswith("base/")
-        }
-        settings["base"] = _rebuild(about["base"], own)
-    tagger = METHODS[about["method"]](**settings)
-    tagger.arrays, tagger.training = arrays, about["training"]
+        nested = [name for name in arrays if name.startswith("base/")]
+        of_base = {name.removeprefix("base/"): arrays.pop(name) for name in nested}
+        settings["base"] = base = _rebuild(about["base"], of_base, version)
+        arrays |= {f"base/{name}": array for name, array in base.arrays.items()}
+    tagger = METHODS[method](**settings)
+    tagger.restore(from_format_1(method, arrays) if version == 1 else arrays, about["training"])
     return tagger
 
 

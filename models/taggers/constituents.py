@@ -4,7 +4,6 @@ Angles are measured from the jet's two prongs, in units of their distance, so th
 at every boost. The formulas run on NumPy and on the ONNX tracer.
 """
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,14 +11,16 @@ import awkward as ak
 import numpy as np
 
 from jetsieve.errors import InputError
-from jetsieve.kernels.compile import Array
+from jetsieve.kernels.arrays import Floats, Integers, Mask
 from jetsieve.kernels.jagged import Lists, join, parents, record
+from jetsieve.kernels.missing import is_measured
+from jetsieve.models.formulas import Library, Operand, wrap_angle
 
 CONSTITUENTS = "constituents"
 """The one column of a jet table that holds a list for each jet."""
 FIELDS = ("pt", "eta", "phi")
 _CORE = 0.02
-"""Distances below this share of the prongs' distance look alike."""
+"""Distances below this fraction of the prongs' distance look alike."""
 
 
 def as_constituents(column: Any) -> ak.Array:
@@ -43,26 +44,28 @@ def _real(column: ak.Array) -> Lists:
     return lists.select(~(lists["pt"] <= 0))
 
 
-def are_measured(column: ak.Array) -> Array:
-    """Whether each jet has constituents, all of them finite."""
+def are_measured(column: ak.Array) -> Mask:
+    """Whether each jet has constituents, all of them measured."""
     lists = _real(column)
-    measured = np.diff(lists.offsets) > 0
-    broken = np.flatnonzero(~np.isfinite(lists["pt"] + lists["eta"] + lists["phi"]))
+    measured: Mask = np.diff(lists.offsets) > 0
+    sound = np.isfinite(lists["pt"])
+    sound &= is_measured("eta", lists["eta"])
+    sound &= is_measured("phi", lists["phi"])
+    broken = np.flatnonzero(~sound)
     measured[np.searchsorted(lists.offsets, broken, side="right") - 1] = False
     return measured
 
 
 def formulas(
-    pt: Array, eta: Array, phi: Array, at_highest: Callable[..., list[Array]], xp: Any
-) -> list[Array]:
+    pt: Operand, eta: Operand, phi: Operand, at_highest: Callable[..., list[Operand]], xp: Library
+) -> list[Operand]:
     """Each constituent's inputs, from its pT in GeV and its direction.
 
     `at_highest(key, *columns)` gives their values where `key` is highest in the constituent's jet.
     """
 
-    def distance(other_eta: Array, other_phi: Array) -> Array:
-        deta, dphi = eta - other_eta, phi - other_phi
-        dphi = dphi - xp.rint(dphi / math.tau) * math.tau
+    def distance(other_eta: Operand, other_phi: Operand) -> Operand:
+        deta, dphi = eta - other_eta, wrap_angle(phi - other_phi, xp)
         return xp.sqrt(deta * deta + dphi * dphi)
 
     # The hardest constituent marks one prong, and the one with the most pT across it the other.
@@ -81,7 +84,7 @@ def formulas(
     ]
 
 
-def features(column: ak.Array, jet_pt: Array) -> tuple[Array, Array]:
+def features(column: ak.Array, jet_pt: Floats) -> tuple[Floats, Integers]:
     """Return float32 (inputs, constituents) and each jet's offsets, for measured jets.
 
     The constituents are scaled to add up to the jet's pT, so their own unit does not matter.
@@ -90,7 +93,7 @@ def features(column: ak.Array, jet_pt: Array) -> tuple[Array, Array]:
     owner, starts = parents(lists.offsets), lists.offsets[:-1]
     scale = (jet_pt / np.bincount(owner, lists["pt"], len(lists))).astype("f4")
 
-    def at_highest(key: Array, *columns: Array) -> list[Array]:
+    def at_highest(key: Floats, *columns: Floats) -> list[Floats]:
         place = ak.argmax(join(lists.offsets, key), axis=1, mask_identity=False).to_numpy()
         return [x.take(starts + place).take(owner) for x in columns]
 

@@ -1,20 +1,27 @@
 """Any score, made independent of mass and pT at every working point (arXiv:2211.02486)."""
 
-from collections.abc import Container
-from typing import Any
+import copy
+from collections.abc import Collection, Mapping
+from typing import Any, Self
 
 import numpy as np
 
 from jetsieve.errors import InputError
-from jetsieve.kernels.compile import Array
-from jetsieve.kernels.device import DeviceName
+from jetsieve.kernels.arrays import Floats
+from jetsieve.kernels.device import DeviceName, to_host
 from jetsieve.kernels.substructure import MULTIPLICITY, VARIABLES
+from jetsieve.models import storage
+from jetsieve.models.protocols import JetTagger, as_tagger, training_record
 from jetsieve.models.taggers.analytical import Variable
-from jetsieve.models.taggers.base import Sample, Side, Tagger, TaggerSettings
+from jetsieve.models.taggers.base import Tagger, orient
 from jetsieve.models.taggers.conditional_cdf import CdfTable, fit_cdf
 from jetsieve.models.taggers.constituents import CONSTITUENTS
 from jetsieve.models.taggers.neural import Neural, Planing
-from jetsieve.models.taggers.table import Columns, names_in
+from jetsieve.models.taggers.origin import Origin, origin_in
+from jetsieve.models.taggers.sample import Sample
+from jetsieve.models.taggers.settings import Side, TaggerSettings
+from jetsieve.models.taggers.table import Columns, names_in, spelling
+from jetsieve.settings import takes_settings
 
 FURTHER_INPUTS = (MULTIPLICITY, CONSTITUENTS)
 """What the strongest classifier reads besides the ten, where there is any."""
@@ -22,30 +29,49 @@ _LOGARITHMS = ("c2", "d2", "angularity", "aplanarity", "kt_dr", "sqrt_d12", MULT
 
 
 class Flat(Tagger[TaggerSettings]):
-    """The share of background at the jet's mass and pT that is less signal-like than the jet.
+    """The fraction of background at the jet's mass and pT that is less signal-like than the jet.
 
-    A cut at 0.95 therefore keeps 5% of the background everywhere. `base` is a tagger, which is
-    fitted here unless it has been, or the name of a column with its signal `side`. Then background
-    alone is needed. By default it is our strongest classifier, which sees the ten inputs, mass and
-    pT, and `n_constituents` and `constituents` if the table has them.
+    A cut at 0.95 therefore keeps 5% of the background everywhere (arXiv:2211.02486). The map needs
+    only background jets, and no PyTorch.
+
+    Example:
+        >>> flat = js.taggers.Flat("particleNet_WvsQCD", side="high", label=None).fit(qcd)
+        >>> passes = flat.predict(jets) > 0.95
     """
 
     method = "flat"
     settings_class = TaggerSettings
     fewest = (0, 200)
     reads_constituents = True
+    maps_kinematics = True
 
+    @takes_settings(TaggerSettings)
     def __init__(
-        self, base: Tagger[Any] | str | None = None, side: Side | None = None, **settings: Any
+        self, base: JetTagger | str | None = None, side: Side | None = None, **settings: Any
     ) -> None:
-        super().__init__(**settings)
-        if side and not isinstance(base, str):
+        """Choose the score to flatten.
+
+        Args:
+            base: A column's name, or a tagger. One of ours is fitted here unless it has been, and
+                the settings that only one of the two has hold for both. By default it is our
+                strongest classifier, which sees the ten inputs, mass and pT, and `n_constituents`
+                and `constituents` if the table has them.
+            side: Which side of that column is signal. If not given, it is measured on the sample.
+        """
+        if side is not None and not isinstance(base, str):
             raise InputError("`side` is for a column. A tagger knows its own.")
-        shared = self.settings.model_dump()
-        if isinstance(base, str):
-            base = Variable(variable=base, side=side, **shared)
-        self.base = base or strongest_classifier(VARIABLES, **shared)
-        self._fits_base, self._chooses_inputs = not self.base.is_fitted, base is None
+        self._chooses_inputs = base is None
+        if base is None:
+            base = strongest_classifier(VARIABLES, **TaggerSettings(**settings).given())
+        elif isinstance(base, str):
+            base = Variable(variable=base, side=side, **settings)
+        self._fits_base = isinstance(base, Tagger) and not base.is_fitted
+        super().__init__(**_shared_settings(base) | settings)
+        if isinstance(base, Tagger) and self._fits_base:
+            base.settings = base.settings_class(**self.settings.given() | base.settings.given())
+            self.base: JetTagger = base
+        else:
+            self.base = as_tagger("base", base)
 
     @property
     def title(self) -> str:
@@ -60,64 +86,112 @@ class Flat(Tagger[TaggerSettings]):
         return tuple(dict.fromkeys((*self.base.inputs, self.settings.mass, self.settings.pt)))
 
     @property
+    def digest(self) -> str:
+        return storage.digest([super().digest, self.base.digest], {})
+
+    @property
     def table(self) -> CdfTable:
+        """The fitted map."""
         return CdfTable(*(self.arrays[name] for name in CdfTable._fields))
 
-    def fit(self, table: Any, origin: Any = None) -> "Flat":
+    def fit(self, table: Any, origin: Mapping[str, Any] | None = None) -> Self:
+        """Fit the base, unless it has been, and then the map. See `Tagger.fit`."""
+        self.restore({}, {})
+        if origin is None:
+            origin = origin_in(table)
+        if origin is None and not self._fits_base:
+            origin = training_record(self.base).get("origin")
         if self._chooses_inputs:
-            inputs = strongest_inputs(names_in(table))
-            self.base = strongest_classifier(inputs, **self.settings.model_dump())
-        if self._fits_base:
-            self.base.fit(table, origin)
+            present, known = names_in(table), Origin.of(origin)
+            offered = [
+                name
+                for name in FURTHER_INPUTS
+                if spelling(name, present) or known.spelled_as(name, present)
+            ]
+            self.base = strongest_classifier(strongest_inputs(offered), **self.settings.given())
+        if isinstance(self.base, Tagger):
+            if self._fits_base:
+                self.base.fit(table, origin)
+            # The map is for this fit of the base, whatever its owner fits it to later.
+            self.base = copy.copy(self.base)
         return super().fit(table, origin)
 
-    def base_score(self, columns: Columns, device: DeviceName = "cpu") -> Array:
-        """Rising towards signal. A network's is its logit, which does not saturate."""
+    def base_score(self, columns: Columns, device: DeviceName = "cpu") -> Floats:
+        """Return the base's score, rising towards signal.
+
+        A network's is its logit, which does not saturate.
+        """
         if isinstance(self.base, Neural):
             return self.base.logit(columns, device)
-        return self.base.orient(self.base.score(columns, device))
+        score = np.asarray(to_host(self.base.score(columns, device)))
+        jets = len(columns[self.settings.mass])
+        if score.shape != (jets,):
+            raise InputError(
+                f"For {jets} jets, {self.base.title} gave scores of shape {score.shape}. Its score "
+                "must return one number for each jet."
+            )
+        # An unsigned integer could not be negated.
+        floats = score.astype(np.result_type(score, np.float32), copy=False)
+        return orient(floats, self.base.signal_side)
 
     def _fit(self, sample: Sample) -> None:
         settings = self.settings
         mass, pt, weight = sample.background(settings.mass, settings.pt)
-        ranges = np.array([settings.mass_range, settings.pt_range])
-        inside = (
-            (mass > ranges[0, 0])
-            & (mass < ranges[0, 1])
-            & (pt > ranges[1, 0])
-            & (pt < ranges[1, 1])
-        )
-        if inside.sum() < self.fewest[1]:
+        score = self.base_score(sample.columns)[~sample.signal]
+        if not np.isfinite(score).all():
             raise InputError(
-                f"The flat map needs {self.fewest[1]} background jets within its mass_range and "
-                f"pt_range, and there are {inside.sum()}. Set those, in GeV."
+                f"{self.base.title} gave no finite score for {(~np.isfinite(score)).sum()} "
+                "background jets. Leave those out of the table."
             )
-        self.arrays |= fit_cdf(
-            self.base_score(sample.columns)[~sample.signal], mass, pt, weight, ranges
-        )._asdict()
-        self.arrays |= {f"base/{name}": array for name, array in self.base.arrays.items()}
+        table = fit_cdf(score, mass, pt, weight, (settings.mass_range, settings.pt_range))
+        self.arrays |= table._asdict()
+        if isinstance(self.base, Tagger):
+            self.arrays |= {f"base/{name}": array for name, array in self.base.arrays.items()}
 
-    def score(self, columns: Columns, device: DeviceName = "cpu") -> Array:
-        kinematics = columns[self.settings.mass], columns[self.settings.pt]
-        return self.table(self.base_score(columns, device), *kinematics).astype(np.float32)
+    def score(self, columns: Columns, device: DeviceName = "cpu") -> Floats:
+        mass, pt = columns[self.settings.mass], columns[self.settings.pt]
+        return self.table(self.base_score(columns, device), mass, pt, device)
 
     def about(self) -> dict[str, Any]:
+        if not isinstance(self.base, Tagger):
+            raise InputError(
+                f"A file cannot hold {self.base.title}, which is your own code. Add its score to "
+                "the table and fit Flat to that column, or export this map to correctionlib."
+            )
         return super().about() | {"base": self.base.about()}
 
 
-def strongest_inputs(columns: Container[str]) -> tuple[str, ...]:
+def _shared_settings(base: object) -> dict[str, Any]:
+    """Return the columns and ranges that a base of ours brings along."""
+    if not isinstance(base, Tagger):
+        return {}
+    settings = base.settings
+    # A stored tagger names every setting, so there only a change shows what its maker chose.
+    is_chosen = settings.is_changed if base.is_fitted else settings.is_given
+    shared = {x: getattr(settings, x) for x in TaggerSettings.model_fields if is_chosen(x)}
+    if base.training.get("mass_is_not_msoftdrop"):
+        shared["mass"] = settings.mass
+    if base.is_fitted and settings.label is None:
+        # That the base's jets were all background says nothing about the next table's.
+        del shared["label"]
+    return shared
+
+
+def strongest_inputs(columns: Collection[str]) -> tuple[str, ...]:
+    """Return the ten inputs, and those of `FURTHER_INPUTS` that are among the columns."""
     return (*VARIABLES, *(name for name in FURTHER_INPUTS if name in columns))
 
 
 def strongest_classifier(inputs: tuple[str, ...], **settings: Any) -> Planing:
-    """Planed, it learns what separates the classes at a fixed mass and pT: only that survives."""
-    shared = TaggerSettings(
-        **{k: x for k, x in settings.items() if k in TaggerSettings.model_fields}
-    )
+    """Return the network that `Flat` fits by default, which also sees mass and pT.
+
+    Planing removes the mass dependence, which the flat map would discard anyway.
+    """
+    shared = TaggerSettings(**{name: settings[name] for name in ("mass", "pt") if name in settings})
     kinematics = shared.mass, shared.pt
-    logarithms = [*(name for name in inputs if name in _LOGARITHMS), *kinematics]
-    # At a fixed pT, generator weights are mostly noise. The map itself does use them.
-    settings = {"use_weights": False} | settings
-    return Planing(
-        inputs=tuple(dict.fromkeys((*inputs, *kinematics))), logarithms=logarithms, **settings
-    )
+    defaults = {
+        "logarithms": [*(name for name in inputs if name in _LOGARITHMS), *kinematics],
+        # At a fixed pT, generator weights are mostly noise. The map itself does use them.
+        "use_weights": False,
+    }
+    return Planing(inputs=tuple(dict.fromkeys((*inputs, *kinematics))), **defaults | settings)

@@ -9,30 +9,46 @@ import torch
 from torch import Tensor, nn
 
 from jetsieve.errors import InputError
-from jetsieve.kernels.compile import Array
+from jetsieve.kernels.arrays import Array, Floats
 from jetsieve.kernels.dense import Layer
-from jetsieve.models.taggers.base import Sample
 from jetsieve.models.taggers.classifier import Classifier
-from jetsieve.models.taggers.neural import ANNSettings, DisCoSettings, MoDeSettings, Neural
+from jetsieve.models.taggers.neural_inputs import NetworkInputs
+from jetsieve.models.taggers.neural_settings import (
+    ANNSettings,
+    DisCoSettings,
+    MoDeSettings,
+    NNSettings,
+)
 from jetsieve.models.taggers.penalties import (
     Adversary,
     ReverseGradient,
     distance_correlation,
     moment_departure,
 )
+from jetsieve.models.taggers.sample import Sample, covering
+from jetsieve.models.taggers.settings import Bounds
 from jetsieve.models.taggers.weights import effective_size, training_weights
 from jetsieve.models.torch_layers import threads_for, torch_device
 
 _CLASSIFIER_RATE = 0.05
 """The classifier learns this much slower than alone, so that the adversary can keep up."""
-_PENALTY_JETS = {"disco": 1024, "mode": 4096}
+_DISCO_JETS, _MODE_JETS = 1024, 4096
+"""The most background jets that a penalty sees in one step."""
+_STRAYS = 1e-3
+"""This fraction of the jets at either end does not stretch the scale of mass or pT."""
 Losses = Callable[[Tensor], Mapping[str, Tensor]]
 """From a batch's rows to the terms of its loss."""
 
 
+def _scaled(x: Floats, bounds: Bounds) -> Floats:
+    """Map a range onto [0, 1], after widening it to hold the jets."""
+    low, high = covering(bounds, np.quantile(x, [_STRAYS, 1 - _STRAYS]))
+    scaled: Floats = ((x - low) / (high - low)).clip(0, 1)
+    return scaled
+
+
 class _Trainer:
-    def __init__(self, tagger: Neural[Any], sample: Sample) -> None:
-        self.settings = settings = tagger.settings
+    def __init__(self, settings: NNSettings, sample: Sample) -> None:
         self.device = torch_device(settings.device)
         pt, mass = (sample.columns.get(name) for name in (settings.pt, settings.mass))
         own = sample.weight if settings.use_weights else np.sign(sample.weight)
@@ -55,23 +71,25 @@ class _Trainer:
         def tensor(x: Array) -> Tensor:
             return torch.tensor(x[used], dtype=torch.float32, device=self.device)
 
-        def scaled(x: Array | None, low: float, high: float) -> Tensor:
-            return tensor(
-                np.zeros(len(used)) if x is None else ((x - low) / (high - low)).clip(0, 1)
-            )
-
         self.label = tensor(sample.signal)
         self.weight = tensor(weight / weight[used].mean())
-        self.mass = scaled(mass, *settings.mass_range)
-        self.log_pt = scaled(None if pt is None else np.log(pt), *np.log(settings.pt_range))
+        self.mass = self.log_pt = tensor(np.zeros(len(used)))
+        if mass is not None:
+            self.mass = tensor(_scaled(mass, settings.mass_range))
+        if pt is not None:
+            low, high = settings.pt_range
+            self.log_pt = tensor(_scaled(np.log(pt), (math.log(low), math.log(high))))
         self.background_weight = tensor(sample.weight * ~sample.signal)
-        columns = {name: sample.columns[name][used] for name in tagger.inputs}
-        self.classifier, self.size = Classifier(tagger, columns, self.device), len(self.label)
+        inputs = NetworkInputs(settings)
+        columns = {name: sample.columns[name][used] for name in inputs.names}
+        self.classifier = Classifier(inputs, columns, self.device)
+        self.size = len(self.label)
         # A jet's constituents are some fifty rows, which fill the cache and the time.
         most, usual = (512, (16, 16)) if self.classifier.sums else (8192, (20, 200))
         self.batch_size = settings.batch_size or int(np.clip(self.size // 50, 128, most))
         self.epochs = settings.epochs or int(np.clip(self.size // 10_000, *usual))
-        self.losses: dict[str, list[float]] = {}
+        self.losses: dict[str, list[float | None]] = {}
+        """After each epoch. A term has None for the epochs before its stage."""
 
     def cross_entropy(self, logit: Tensor, rows: Tensor) -> Tensor:
         return nn.functional.binary_cross_entropy_with_logits(
@@ -104,7 +122,7 @@ class _Trainer:
             for name, total in sums.items():
                 if not math.isfinite(mean := total.item() / steps):
                     raise InputError("The loss is no longer finite. Lower the learning_rate, or λ.")
-                self.losses.setdefault(name, [None] * done).append(mean)  # type: ignore[list-item]
+                self.losses.setdefault(name, [None] * done).append(mean)
 
     def against_adversary(self, settings: ANNSettings) -> None:
         """The paper's second and third stages: the adversary alone, and then both."""
@@ -127,12 +145,14 @@ class _Trainer:
         rates = [(adversary, rate), (self.classifier, _CLASSIFIER_RATE * rate)]
         self.stage(2 * self.epochs, lambda rows: losses(rows, True), rates)
 
-    def penalised(self, settings: DisCoSettings | MoDeSettings, jets: int) -> Losses:
+    def penalised(self, settings: DisCoSettings | MoDeSettings) -> Losses:
         """The penalty sees background drawn by its own weights: that is the spectrum to keep flat.
 
         It falls so steeply that hard jets would never be seen, so four steps in five draw only
         from above a random cut in pT.
         """
+        most = _MODE_JETS if isinstance(settings, MoDeSettings) else _DISCO_JETS
+        jets = min(most, 2 * max(self.batch_size, 128))
         background = self.background_weight.nonzero()[:, 0]
         background = background[self.log_pt[background].argsort(descending=True)]
         cdf = self.background_weight[background].double().cumsum(dim=0)
@@ -140,8 +160,8 @@ class _Trainer:
 
         def losses(rows: Tensor) -> dict[str, Tensor]:
             last = min(int(torch.randint(fewest, len(cdf) * 5 // 4, ())), len(cdf) - 1)
-            shares = torch.rand(jets, dtype=torch.float64, device=self.device)
-            drawn = background[torch.searchsorted(cdf, shares * cdf[last])]
+            quantiles = torch.rand(jets, dtype=torch.float64, device=self.device)
+            drawn = background[torch.searchsorted(cdf, quantiles * cdf[last])]
             logit, own = self.classifier(torch.cat([rows, drawn])).split([len(rows), jets])
             if isinstance(settings, MoDeSettings):
                 penalty = moment_departure(own, self.mass[drawn], settings.order)
@@ -156,21 +176,18 @@ class _Trainer:
 
 
 def train_classifier(
-    tagger: Neural[Any], sample: Sample
+    settings: NNSettings, sample: Sample
 ) -> tuple[dict[str, list[Layer]], dict[str, Any]]:
     """Return the stacks of layers, which give a logit, and a record of the training."""
-    settings = tagger.settings
-    on_card = torch_device(settings.device).type == "cuda"
+    on_gpu = torch_device(settings.device).type == "cuda"
     # The user's own random numbers are left as they were.
-    with torch.random.fork_rng([torch.cuda.current_device()] if on_card else []):
+    with torch.random.fork_rng([torch.cuda.current_device()] if on_gpu else []):
         torch.manual_seed(settings.seed)
-        trainer = _Trainer(tagger, sample)
+        trainer = _Trainer(settings, sample)
         with threads_for(trainer.batch_size):
             losses: Losses = trainer.classify
             if isinstance(settings, DisCoSettings | MoDeSettings):
-                losses = trainer.penalised(
-                    settings, min(_PENALTY_JETS[tagger.method], 2 * max(trainer.batch_size, 128))
-                )
+                losses = trainer.penalised(settings)
             trainer.stage(trainer.epochs, losses, [(trainer.classifier, settings.learning_rate)])
             if isinstance(settings, ANNSettings):
                 trainer.against_adversary(settings)

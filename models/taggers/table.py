@@ -1,32 +1,23 @@
 """A jet table: the columns of a DataFrame, an Awkward array, an Arrow table or a dict."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
+import awkward as ak
 import numpy as np
 
 from jetsieve.errors import InputError
-from jetsieve.kernels import device
-from jetsieve.kernels.compile import Array
-from jetsieve.kernels.substructure import MULTIPLICITY, VARIABLES
+from jetsieve.kernels.arrays import Floats, Mask
+from jetsieve.kernels.device import to_host
+from jetsieve.kernels.missing import FAR_SENTINEL, is_measured, sentinels_of
 from jetsieve.models.taggers.constituents import CONSTITUENTS, are_measured, as_constituents
 
-Columns = Mapping[str, Array]
-_NEVER_MINUS_ONE = {
-    *VARIABLES,
-    MULTIPLICITY,
-    "mass",
-    "msoftdrop",
-    "n2b1",
-    "n3b1",
-    "tau1",
-    "tau2",
-    "tau3",
-    "tau32",
-}
+Columns = Mapping[str, Floats]
+"""Flat and equally long. Only `constituents` is an Awkward array, with a list for each jet."""
 
 
 def names_in(table: Any) -> list[str]:
+    """Return the names of a table's columns."""
     for attribute in ("column_names", "fields", "columns"):
         if hasattr(type(table), attribute):
             return list(getattr(table, attribute))
@@ -40,54 +31,95 @@ def names_in(table: Any) -> list[str]:
     )
 
 
-def columns_of(table: Any, names: Iterable[str]) -> dict[str, Array]:
-    """Return the named columns as flat floats, with NaN where a value is missing.
+def spelling(name: str, present: Collection[str]) -> str | None:
+    """Return a column's name as the table spells it: as given, or else in another letter case."""
+    if name in present:
+        return name
+    found = [other for other in present if str(other).lower() == name.lower()]
+    if len(found) > 1:
+        raise InputError(
+            f"In the table, '{name}' could be {' or '.join(found)}. Spell it as the table does in "
+            "the tagger's settings, or remove the other."
+        )
+    return found[0] if found else None
 
-    The constituents stay lists.
-    """
-    present, columns = names_in(table), {}
-    for name in dict.fromkeys(names):
-        if name not in present:
-            raise InputError(
-                f"The table has no column '{name}'. It has: {', '.join(map(str, present))}. "
-                "Add it, or name another in the tagger's settings."
-            )
-        column = table[name]
-        if name == CONSTITUENTS:
-            columns[name] = as_constituents(column)
-            continue
-        try:
-            column = column.to_numpy() if hasattr(column, "layout") else device.to_host(column)
-            column = np.ma.asarray(column if isinstance(column, np.ndarray) else np.asarray(column))
-            column = np.ma.filled(
-                column if column.dtype == np.float32 else column.astype(float), np.nan
-            )
-        except (ValueError, TypeError):
-            column = None
-        if column is None or column.ndim != 1:
-            raise InputError(
-                f"The column '{name}' must hold one number for each jet. Flatten it first."
-            )
-        columns[name] = column
-    if len({len(column) for column in columns.values()}) > 1:
-        raise InputError(f"The columns {', '.join(columns)} are not equally long.")
+
+def column_of(table: Any, name: str) -> Floats:
+    """Return a column as flat floats, with NaN where a value is missing."""
+    present = names_in(table)
+    spelled = spelling(name, present)
+    if spelled is None:
+        raise InputError(
+            f"The table has no column '{name}'. It has: {', '.join(map(str, present))}. "
+            "Add it, or name another in the tagger's settings."
+        )
+    try:
+        column = _as_floats(table[spelled])
+    except (ValueError, TypeError):
+        column = None
+    if column is None or column.ndim != 1:
+        raise InputError(
+            f"The column '{spelled}' must hold one number for each jet. Flatten it first."
+        )
+    return column
+
+
+def _as_floats(column: Any) -> Floats:
+    array = np.asanyarray(column.to_numpy() if isinstance(column, ak.Array) else to_host(column))
+    if array.dtype != np.float32:
+        array = array.astype(float, copy=False)
+    filled: Floats = np.ma.filled(array, np.nan)
+    return filled
+
+
+def constituents_of(table: Any, name: str = CONSTITUENTS) -> Any:
+    """Return the column that holds each jet's list of constituents."""
+    spelled = spelling(name, names_in(table))
+    if spelled is None:
+        raise InputError(
+            f"The table has no column '{name}'. Add each jet's list of records with pt, eta and "
+            "phi, or use a tagger without them, such as flat_shapes."
+        )
+    return as_constituents(table[spelled])
+
+
+def columns_of(table: Any, names: Iterable[str]) -> dict[str, Floats]:
+    """Return the named columns, which must be equally long."""
+    columns = {
+        name: constituents_of(table) if name == CONSTITUENTS else column_of(table, name)
+        for name in dict.fromkeys(names)
+    }
+    require_one_length(columns)
     return columns
 
 
-def is_measured(name: str, column: Array) -> Array:
-    """False for NaN, infinity and the values by which frameworks mark a failure."""
-    if name == CONSTITUENTS:
-        return are_measured(column)
-    if name in _NEVER_MINUS_ONE:
-        return (column > -999) & (column < np.inf) & (column != -1)
-    return np.isfinite(column) & (column != -999)
+def require_one_length(columns: Columns) -> None:
+    if len({len(column) for column in columns.values()}) > 1:
+        raise InputError(f"The columns {', '.join(columns)} are not equally long.")
 
 
-def usable_rows(columns: Columns, names: Iterable[str], keep: Array) -> dict[str, int]:
+def usable_rows(columns: Columns, names: Iterable[str], keep: Mask) -> dict[str, int]:
     """Clear `keep` where one of `names` is not measured; count each row by the first such."""
-    left_out = {}
+    left_out: dict[str, int] = {}
     for name in dict.fromkeys(names):
-        if count := int(np.count_nonzero(lost := keep & ~is_measured(name, columns[name]))):
-            left_out[f"no_{name}"] = count
-            keep &= ~lost
+        column = columns[name]
+        if name == CONSTITUENTS:
+            left_out |= leave_out(f"no_{name}", keep, are_measured(column))
+        elif not _is_clear_of_sentinels(name, column):
+            left_out |= leave_out(f"no_{name}", keep, is_measured(name, column))
     return left_out
+
+
+def _is_clear_of_sentinels(name: str, column: Floats) -> bool:
+    """Most columns lie wholly above their sentinels, which two quick passes show. NaN fails."""
+    highest = max((FAR_SENTINEL, *sentinels_of(name)))
+    return len(column) == 0 or bool(column.min() > highest and column.max() < np.inf)
+
+
+def leave_out(reason: str, keep: Mask, passing: Mask) -> dict[str, int]:
+    """Clear `keep` where `passing` is not true, and return the rows lost by it, if any."""
+    if passing.all():
+        return {}
+    count = int(np.count_nonzero(keep & ~passing))
+    keep &= passing
+    return {reason: count} if count else {}

@@ -1,4 +1,11 @@
-"""The jet taggers. Each has `fit(table)`, `predict(table)`, `save(path)` and `signal_side`."""
+"""The jet taggers. Each has `fit(table)`, `predict(table)`, `save(path)` and `signal_side`.
+
+`help` on any of the classes lists its settings.
+
+Example:
+    >>> tagger = js.taggers.Flat("tau21").fit(table)
+    >>> passes = tagger.predict(table) > 0.95  # keeps 5% of the background at every mass and pT
+"""
 
 from jetsieve.models.taggers.analytical import DDT, KNN, Variable
 from jetsieve.models.taggers.base import Tagger

@@ -1,0 +1,20 @@
+"""Bring the arrays of a tagger that an earlier release stored to today's form."""
+
+import numpy as np
+
+from jetsieve.kernels.arrays import Array
+
+
+def from_format_1(method: str, stored: dict[str, Array]) -> dict[str, Array]:
+    """Return the arrays of format 2, which give the same scores.
+
+    In format 1, no map reached beyond its ranges.
+    """
+    arrays = dict(stored)
+    if method == "css":
+        arrays["bins_below"] = np.array([0])
+    if method == "flat":
+        masses, pts = np.log(arrays.pop("ranges"))
+        arrays["log_mass"] = np.linspace(masses[0], masses[1], arrays["logits"].shape[1])
+        arrays["log_pt"] = np.linspace(pts[0], pts[1], arrays["logits"].shape[2])
+    return arrays

@@ -1,0 +1,55 @@
+"""What a tagger's network is fed, in training and in scoring alike."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from jetsieve.kernels.arrays import Floats, Integers
+from jetsieve.models.formulas import Library, Operand, Operands
+from jetsieve.models.taggers import constituents
+from jetsieve.models.taggers.constituents import CONSTITUENTS
+from jetsieve.models.taggers.neural_settings import NNSettings
+from jetsieve.models.taggers.table import Columns
+
+BLOCK_JETS = 2_000
+"""Constituents are taken for this many jets at a time, so that they stay in the cache."""
+_LOG_FLOOR = 1e-6
+"""An input is raised to this before its logarithm is taken."""
+
+
+@dataclass(frozen=True)
+class NetworkInputs:
+    settings: NNSettings
+
+    @property
+    def has_constituents(self) -> bool:
+        return CONSTITUENTS in self.settings.inputs
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The columns that are read."""
+        if self.has_constituents:
+            return tuple(dict.fromkeys((*self.settings.inputs, self.settings.pt)))
+        return self.settings.inputs
+
+    @property
+    def jet_names(self) -> list[str]:
+        """Those of them that have one number for each jet."""
+        return [name for name in self.names if name != CONSTITUENTS]
+
+    def formulas(self, columns: Operands, xp: Library) -> list[Operand]:
+        """Return the jet's own inputs, for NumPy or the ONNX tracer."""
+        logged = self.settings.logarithms
+        return [
+            xp.log(xp.maximum(columns[name], _LOG_FLOOR)) if name in logged else columns[name]
+            for name in self.jet_names
+        ]
+
+    def of_jets(self, columns: Columns) -> Floats:
+        """Return (inputs, jets) in float32."""
+        single = {name: columns[name].astype(np.float32, copy=False) for name in self.jet_names}
+        return np.stack(self.formulas(single, np))
+
+    def of_constituents(self, columns: Columns, jets: slice) -> tuple[Floats, Integers]:
+        """Return (inputs, constituents) in float32 for some jets, and each jet's offsets."""
+        return constituents.features(columns[CONSTITUENTS][jets], columns[self.settings.pt][jets])
