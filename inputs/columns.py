@@ -26,15 +26,17 @@ class Collection:
 
     def __init__(self, chunk: Chunk, reference: str | None = None) -> None:
         self.chunk, self._reference = chunk, reference
-        self.levels: Sequence[Integers] = self._unpack(reference)[0] if reference else []
+        self._flat: dict[str, Array] = {}
+        self.levels: Sequence[Integers] = []
         """The offsets of each level of lists, outermost first."""
+        if reference:
+            self.levels, self._flat[reference] = self._unpack(reference)
         self.offsets: Integers = np.arange(len(chunk) + 1)
         """Where each event's rows begin."""
         for level in self.levels:
             self.offsets = level[self.offsets]
         self.stored_rows: Integers | None = None
         """Which of the file's rows these are, if some were dropped."""
-        self._flat: dict[str, Array] = {}
 
     def without(self, padding: Mask) -> Self:
         """Return the other rows. Branches and selections are still given as the file has them."""
@@ -148,9 +150,24 @@ class Collection:
 
 def unpack(array: ak.Array, name: str) -> tuple[list[Integers], Array]:
     """Return the offsets of each level of lists, and the numbers inside."""
-    levels = []
-    while array.ndim > 1:
-        offsets, array = split(array, name)
-        levels.append(offsets)
-    flat = values(array, name)
+    layout = array.layout
+    if _is_plain_list(layout):
+        # Nearly every branch is, and its buffers cost far less than Awkward's general methods.
+        offsets = layout.offsets.data.astype(np.int64, copy=False)
+        levels, flat = [offsets], np.ascontiguousarray(layout.content.data[: offsets[-1]])
+    else:
+        levels = []
+        while array.ndim > 1:
+            offsets, array = split(array, name)
+            levels.append(offsets)
+        flat = values(array, name)
     return levels, flat.astype(np.float32) if flat.dtype == np.float16 else flat
+
+
+def _is_plain_list(layout: ak.contents.Content) -> bool:
+    """One list of numbers for each entry, in host memory, with offsets that start at 0."""
+    if not isinstance(layout, ak.contents.ListOffsetArray) or not layout.content.is_numpy:
+        return False
+    offsets, numbers = layout.offsets.data, layout.content.data
+    in_memory = isinstance(offsets, np.ndarray) and isinstance(numbers, np.ndarray)
+    return in_memory and numbers.ndim == 1 and bool(offsets[0] == 0)
