@@ -87,7 +87,8 @@ def reconstruct_jets(
     kept = np.flatnonzero((pt > MIN_JET_PT) & (np.abs(eta) < MAX_JET_ETA))
     kept = kept[np.lexsort((-pt[kept], jet_event[kept]))]
     offsets = offsets_from(np.bincount(jet_event[kept], minlength=n_events))
-    return CalorimeterJets(offsets, *(x[kept] for x in (pt, eta, np.arctan2(py, px), mass, vertex)))
+    phi = np.arctan2(py, px)
+    return CalorimeterJets(offsets, pt[kept], eta[kept], phi[kept], mass[kept], vertex[kept])
 
 
 def _pileup_density(et: Floats) -> Floats:
