@@ -1,6 +1,7 @@
 """Imports run one way: see docs/architecture.md."""
 
 import ast
+import graphlib
 from pathlib import Path
 
 import pytest
@@ -39,6 +40,40 @@ def test_a_folder_imports_only_those_below_it(folder):
 @pytest.mark.parametrize("name", sorted(SHARED))
 def test_what_all_may_import_imports_only_the_errors(name):
     assert set(ours_imported_by(ROOT / f"src/jetsieve/{name}.py")) <= {"errors"} - {name}
+
+
+def our_modules():
+    """Each module's path, by its name."""
+    homes = {f"jetsieve.{folder}": ROOT / folder for folder in MAY_IMPORT}
+    homes["jetsieve.cli"] = ROOT / "src/jetsieve/cli"
+    modules = {f"jetsieve.{path.stem}": path for path in (ROOT / "src/jetsieve").glob("*.py")}
+    for package, home in homes.items():
+        for path in home.rglob("*.py"):
+            modules[".".join([package, *path.relative_to(home).with_suffix("").parts])] = path
+    return {name.removesuffix(".__init__"): path for name, path in modules.items()}
+
+
+def modules_imported_by(path, modules):
+    """Also within functions, where a circle could hide from Python."""
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{path} has a relative import"
+            for alias in node.names:
+                submodule = f"{node.module}.{alias.name}"
+                yield submodule if submodule in modules else node.module
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    modules = our_modules()
+    imports = {
+        name: set(modules_imported_by(path, modules)) & modules.keys()
+        for name, path in modules.items()
+    }
+    assert "jetsieve.kernels.deep_sets_cuda" in imports["jetsieve.kernels.deep_sets"]
+    # The error lists the circle.
+    graphlib.TopologicalSorter(imports).prepare()
 
 
 def test_every_public_name_exists_and_is_in_the_reference():
