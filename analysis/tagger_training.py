@@ -149,7 +149,7 @@ def _jets_digest(study: TaggerStudy, table: dict[str, Array]) -> str:
 def _fingerprint(tagger: Tagger[Any], table: dict[str, Array]) -> str:
     """A hash of all that a tagger's fit depends on: its settings and the columns that it reads."""
     parts = [tagger]
-    if isinstance(tagger, Flat):
+    if isinstance(tagger, Flat) and isinstance(tagger.base, Tagger):
         parts.append(tagger.base)
     settings = [[x.method, x.settings.model_dump(mode="json", exclude={"device"})] for x in parts]
     arrays = {name: table[name] for name in (*tagger.fit_inputs, "label", "weight")}
