@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from jetsieve.kernels.compile import Array
+from jetsieve.kernels.arrays import Floats
 
 _DEGREE = 5
 """The smooth background is the exponential of a polynomial in ln m of this degree."""
 _EMPTIED = 0.1
-"""A bin is emptied if the cut keeps less than this times its mean share there."""
+"""A bin is emptied if the cut keeps less than this times its mean fraction there."""
 _MOST_EMPTIED = 1 / 3
 
 
-def _fit(centres: Array, sums: Array, variance: Array, peak: Array) -> tuple[float, float]:
+def _fit(centres: Floats, sums: Floats, variance: Floats, peak: Floats) -> tuple[float, float]:
     """Fit background plus a multiple of `peak`; return that multiple and its error."""
     from scipy.optimize import least_squares
 
@@ -22,11 +22,13 @@ def _fit(centres: Array, sums: Array, variance: Array, peak: Array) -> tuple[flo
     basis = np.polynomial.legendre.legvander(2 * (x - x[0]) / (x[-1] - x[0]) - 1, _DEGREE)
     y, error, peak = sums[used], np.sqrt(variance[used]), peak[used]
 
-    def pulls(p: Array) -> Array:
-        return (np.exp(basis @ p[1:]) + p[0] * peak - y) / error
+    def pulls(p: Floats) -> Floats:
+        found: Floats = (np.exp(basis @ p[1:]) + p[0] * peak - y) / error
+        return found
 
-    def slopes(p: Array) -> Array:
-        return np.column_stack([peak, np.exp(basis @ p[1:])[:, None] * basis]) / error[:, None]
+    def slopes(p: Floats) -> Floats:
+        found: Floats = np.column_stack([peak, np.exp(basis @ p[1:])[:, None] * basis])
+        return found / error.reshape(-1, 1)
 
     level = np.maximum(y, error)
     start = np.linalg.lstsq(basis * (level / error)[:, None], np.log(level) * level / error)[0]
@@ -36,11 +38,11 @@ def _fit(centres: Array, sums: Array, variance: Array, peak: Array) -> tuple[flo
 
 
 def bump_hunt(
-    edges: Array, before: Array, after: Array, signal: Array, efficiency: float
+    edges: Floats, before: Floats, after: Floats, signal: Floats, efficiency: float
 ) -> dict[str, float]:
     """Compare the background's (bins, 2) mass spectra before and after a cut.
 
-    `false_signal` is the peak that a fit finds in the background alone, as a share of the passing
+    `false_signal` is the peak that a fit finds in the background alone, as a fraction of the passing
     background, with the signal's shape before the cut. `significance_gain` is the factor by which
     the cut raises a small signal's expected significance in data, with the background fitted.
     Neither is given if the cut empties the sidebands, since a fit then cannot tell peak from curve.

@@ -1,232 +1,108 @@
 """The numbers of the decorrelation study."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from jetsieve.analysis import tables as text
 from jetsieve.analysis.bump_hunt import bump_hunt
-from jetsieve.analysis.spectrum import (
-    Datasets,
-    NothingToShow,
-    Roc,
-    Spectrum,
-    at_or_above,
-    edges_of,
-    effective_size,
-    interpolate,
-    roc_of,
-    select,
-)
-from jetsieve.analysis.tables import Table, number, percent, with_error
-from jetsieve.errors import InputError
+from jetsieve.analysis.spectrum import edges_of, effective_size
+from jetsieve.analysis.tables import Table
+from jetsieve.analysis.tagger_spectra import Comparison, Spectra
+from jetsieve.analysis.working_points import find_cut, printed_cut
 from jetsieve.execution.result import Result
-from jetsieve.kernels.compile import Array
-from jetsieve.kernels.divergence import jsd, jsd_error, jsd_limit
 from jetsieve.models.taggers.base import WORKING_POINT
-from jetsieve.models.taggers.weights import PT_BINS, factors_towards
-from jetsieve.processors.decorrelation_book import PT_RANGES, window_bins
+from jetsieve.processors.decorrelation_histograms import PT_RANGES
 
 BACKGROUND_EFFICIENCIES = (0.01, 0.05, 0.1, 0.2, 0.5)
+_NOTABLY_MORE = 0.02
+"""Of the signal, that a cut keeps beyond what was asked for."""
 
 
-@dataclass(frozen=True)
-class Comparison:
-    """One tagger's signal and background, over all jets or a range of pT or vertices."""
+def working_cut(study: Spectra, name: str) -> float:
+    """The score, rising towards signal, that keeps half of the study's signal; or NaN.
 
-    signal: Spectrum
-    """Reweighted to the background's pT spectrum."""
-    masses: Array
-    """The background's (scores, masses, 2) sums."""
-    edges: Array
-    """Of the background's score, which may be coarser than the signal's."""
-
-    @property
-    def background(self) -> Spectrum:
-        return Spectrum(self.edges, self.masses.sum(axis=1))
-
-    def roc(self, efficiency: Array = WORKING_POINT) -> Roc:
-        return roc_of(self.signal, self.background, efficiency)
-
-    def passing(self, place: float) -> Array:
-        """The (masses, 2) sums of the background that passes a cut."""
-        return interpolate(at_or_above(self.masses), np.array(place))
-
-    def sculpting(self, place: float) -> dict[str, float]:
-        """The JSD between passing and failing background, its error, and its statistical limit."""
-        whole = self.masses.sum(axis=0)
-        passing = self.passing(place)
-        limit, spread = jsd_limit(whole, self.background.efficiency(np.array(place))[0])
-        return {
-            "jsd": float(jsd(passing[:, 0], (whole - passing)[:, 0])),
-            "jsd_error": jsd_error(passing, whole - passing),
-            "jsd_limit": limit,
-            "jsd_limit_spread": spread,
-        }
-
-
-def taggers(result: Result) -> dict[str, dict[str, Any]]:
-    if result.job != "decorrelation":
-        raise InputError(f"This needs a decorrelation result, and was given one of {result.job}.")
-    return dict(result.settings["taggers"])
-
-
-def jets(result: Result, kind: str, datasets: Datasets = None, variation: str = "nominal") -> Array:
-    """A class's (pT, mass, 2) sums. The signal's are reweighted to the background's pT spectrum."""
-    cells = select(result, "jets", datasets, **{"class": kind, "variation": variation})
-    return _reweighted(cells, result, datasets, variation) if kind == "signal" else cells
-
-
-def _reweighted(
-    cells: Array, result: Result, datasets: Datasets, variation: str = "nominal"
-) -> Array:
-    """Scale signal sums along their first axis, pT. Without background they stay as they are."""
-    signal, background = (
-        select(result, "jets", datasets, **{"class": kind, "variation": variation}).sum(axis=1)
-        for kind in ("signal", "background")
-    )
-    if background[:, 0].sum() <= 0:
-        return cells
-    factors = factors_towards(signal, background[:, 0])
-    return cells * np.stack([factors, factors**2], axis=-1).reshape(-1, *[1] * (cells.ndim - 2), 2)
-
-
-def compare(
-    result: Result,
-    name: str,
-    datasets: Datasets = None,
-    variation: str = "nominal",
-    kind: str = "background",
-) -> Comparison:
-    if name not in taggers(result):
-        raise InputError(f"The result has no tagger {name}. It has: {', '.join(taggers(result))}.")
-    edges = edges_of(result, f"{name}:mass")
-    signal = _reweighted(
-        select(result, f"{name}:signal", datasets, variation=variation), result, datasets, variation
-    )
-    masses = select(result, f"{name}:mass", datasets, **{"class": kind, "variation": variation})
-    return Comparison(Spectrum(edges, signal.sum(axis=(0, 1))), masses[1:-1].swapaxes(0, 1), edges)
-
-
-def roc_in_window(result: Result, name: str, efficiency: Array, datasets: Datasets = None) -> Roc:
-    """The ROC curve of the tagger's cut and the mass window together."""
-    whole = compare(result, name, datasets)
-    first, last = window_bins(edges_of(result, "jets"), result.settings["window"])
-    inside = select(result, f"{name}:signal", datasets, variation="nominal", window="inside")
-    signal = Spectrum(
-        whole.edges, _reweighted(inside, result, datasets).sum(axis=0), whole.signal.whole
-    )
-    background = Spectrum(
-        whole.edges, whole.masses[:, first - 1 : last - 1].sum(axis=1), whole.background.whole
-    )
-    return roc_of(signal, background, efficiency)
-
-
-def in_ranges(
-    result: Result, name: str, against: str, datasets: Datasets = None, joined: int = 1
-) -> tuple[Array, list[Comparison]]:
-    """The edges of the ranges of `pt` or `npv`, and the comparison in each; `joined` at a time."""
-    histogram = f"{name}:mass_vs_{against}"
-    edges, ranges = edges_of(result, histogram), edges_of(result, histogram, against)
-    if against == "pt":
-        fine = _reweighted(
-            select(result, f"{name}:signal", datasets, variation="nominal"), result, datasets
-        )
-        fine = fine[1:-1].reshape(PT_RANGES, PT_BINS // PT_RANGES, *fine.shape[1:]).sum(axis=(1, 2))
-        starts = np.searchsorted(edges_of(result, f"{name}:signal"), edges) + 1
-        signal = np.add.reduceat(fine, np.append(0, starts), axis=1)
-    else:
-        signal = _reweighted(
-            select(result, f"{name}:signal_vs_npv", datasets).swapaxes(0, 1), result, datasets
-        ).sum(axis=0)[1:-1]
-    masses = select(result, histogram, datasets)[1:-1, 1:-1]
-    groups = [slice(k, k + joined) for k in range(0, len(masses), joined)]
-    return ranges[::joined], [
-        Comparison(
-            Spectrum(edges, signal[g].sum(axis=0)), masses[g].sum(axis=0).swapaxes(0, 1), edges
-        )
-        for g in groups
-    ]
-
-
-def working_place(result: Result, name: str, datasets: Datasets = None) -> float:
-    """The cut that keeps half of this result's signal or, without any, of the tagger's own."""
-    signal, about = compare(result, name, datasets).signal, taggers(result)[name]
-    if signal:
-        return float(signal.place_for(WORKING_POINT))
+    Without any signal, it is the edge nearest to the cut that did so when the tagger was fitted.
+    """
+    whole, about = study.compare(name), study.taggers[name]
+    if whole.signal:
+        position = find_cut(whole.signal, WORKING_POINT, whole.background, whole.full_bins)
+        return float(whole.signal.value_at(position[0]))
     if about["cut"] is None:
         return np.nan
-    return float(signal.place_of(about["cut"] if about["signal_side"] == "high" else -about["cut"]))
+    cut = about["cut"] if about["signal_side"] == "high" else -about["cut"]
+    if study.result.first_format == 1:
+        return float(cut)
+    edges = edges_of(study.result, f"{name}:mass")
+    return float(edges[max(int(np.searchsorted(edges, cut, "right")) - 1, 0)])
 
 
-def flatness(result: Result, name: str) -> dict[str, dict[str, float]]:
+def flatness(study: Spectra, name: str) -> dict[str, dict[str, float]]:
     """JSD over its limit at `BACKGROUND_EFFICIENCIES`, for all jets and in three ranges of pT."""
-    edges, parts = in_ranges(result, name, "pt", joined=PT_RANGES // 3)
-    regions = {"all": compare(result, name)} | {
-        f"pt {edges[k]:.0f} to {edges[k + 1]:.0f}": x for k, x in enumerate(parts)
-    }
-    found: dict[str, dict[str, float]] = {}
-    for region, comparison in regions.items():
-        if comparison.background:
-            places = comparison.background.place_for(BACKGROUND_EFFICIENCIES)
-            ratios = (
-                x["jsd"] / x["jsd_limit"] if x["jsd_limit"] else np.nan
-                for x in map(comparison.sculpting, places)
-            )
-            found[region] = dict(
-                zip((f"{e:g}" for e in BACKGROUND_EFFICIENCIES), ratios, strict=True)
-            )
-    return found
+    edges, parts = study.in_ranges(name, "pt", joined=PT_RANGES // 3)
+    regions = {"all": study.compare(name)}
+    for k, part in enumerate(parts):
+        regions[f"pt {edges[k]:.0f} to {edges[k + 1]:.0f}"] = part
+    return {region: _over_limit(part) for region, part in regions.items() if part.background}
 
 
-def _figures(result: Result, name: str) -> dict[str, Any]:
-    about, whole, place = taggers(result)[name], compare(result, name), working_place(result, name)
-    sign = 1 if about["signal_side"] == "high" else -1
+def _over_limit(comparison: Comparison) -> dict[str, float]:
+    ratios = {}
+    positions = find_cut(comparison.background, BACKGROUND_EFFICIENCIES, None, comparison.full_bins)
+    for efficiency, position in zip(BACKGROUND_EFFICIENCIES, positions, strict=True):
+        found = comparison.sculpting(position)
+        ratios[f"{efficiency:g}"] = found["jsd"] / (found["jsd_limit"] or np.nan)
+    return ratios
+
+
+def _figures(study: Spectra, name: str) -> dict[str, Any]:
+    about, whole, result = study.taggers[name], study.compare(name), study.result
+    sign, cut = 1 if about["signal_side"] == "high" else -1, working_cut(study, name)
     figures: dict[str, Any] = {key: about[key] for key in ("title", "method", "signal_side")}
-    figures |= {
-        "cut": sign * whole.signal.value_at(place),
-        "rejection": None,
-        "jsd": None,
-        "jsd_limit": None,
-    }
-    if not np.isfinite(place):
-        return figures
-    unlabelled = {
-        dataset: compare(result, name, dataset, kind="unlabelled").background
-        for dataset in result.tallies
-    }
-    figures["pass_fraction"] = {
-        k: x.efficiency(np.array(place))[0] for k, x in unlabelled.items() if x
-    }
+    figures |= {"cut": sign * cut, "rejection": None, "jsd": None, "jsd_limit": None}
+    figures["printed_cut"] = printed_cut(edges_of(result, f"{name}:mass"), cut, sign, strict=True)
     if whole.background:
-        figures |= whole.sculpting(place) | {"jsd_over_limit": flatness(result, name)}
-    try:
-        (point,), (windowed,) = (
-            whole.roc().rows(),
-            roc_in_window(result, name, WORKING_POINT).rows(),
-        )
-    except NothingToShow:
+        figures["jsd_over_limit"] = flatness(study, name)
+    if not np.isfinite(cut):
+        if whole.signal:
+            figures["crowded_at"] = sign * whole.signal.quantile(1 - WORKING_POINT)
         return figures
-    signal = jets(result, "signal").sum(axis=0)[1:-1, 0]
-    hunt = bump_hunt(
-        edges_of(result, "jets"),
-        whole.masses.sum(axis=0),
-        whole.passing(place),
-        signal,
-        WORKING_POINT,
-    )
-    rejection = {key: value for key, value in point.items() if key.startswith("rejection")}
-    return figures | rejection | {"rejection_in_window": windowed["rejection"], "bump_hunt": hunt}
+
+    position = float(whole.signal.position_of(cut))
+    figures |= {"pass_fraction": {}, "pass_fraction_error": {}}
+    for dataset, counts in result.counts.items():
+        if counts["jets_unlabelled"] and (scores := study.unlabelled(name, dataset)):
+            value, error = scores.efficiency(scores.position_of(cut))
+            figures["pass_fraction"][dataset], figures["pass_fraction_error"][dataset] = (
+                value,
+                error,
+            )
+    if whole.signal:
+        kept, error = whole.signal.efficiency(position)
+        figures |= {"signal_efficiency": kept, "signal_efficiency_error": error}
+    if whole.background:
+        figures |= whole.sculpting_at_working_point(position)
+    if whole.signal and whole.background:
+        (point,), (windowed,) = whole.roc().rows(), study.roc_in_window(name, WORKING_POINT).rows()
+        figures |= {key: value for key, value in point.items() if key.startswith("rejection")}
+        for key, value in windowed.items():
+            if key.startswith("rejection"):
+                figures[key.replace("rejection", "rejection_in_window")] = value
+        figures["bump_hunt"] = bump_hunt(
+            edges_of(result, "jets"),
+            whole.uncut,
+            whole.passing(position),
+            study.jets("signal")[:, 0],
+            point["signal_efficiency"],
+        )
+    return figures
 
 
 def summarise(result: Result) -> dict[str, Any]:
-    sizes = {
-        kind: effective_size(jets(result, kind).sum(axis=(0, 1)))
-        for kind in ("signal", "background", "unlabelled")
-    }
+    study, kinds = Spectra(result), ("signal", "background", "unlabelled")
     return {
-        "effective_jets": sizes,
-        "taggers": {name: _figures(result, name) for name in taggers(result)},
+        "effective_jets": {kind: effective_size(study.jets(kind).sum(axis=0)) for kind in kinds},
+        "taggers": {name: _figures(study, name) for name in study.taggers},
     }
 
 
@@ -240,51 +116,75 @@ def notes(result: Result, summary: dict[str, Any]) -> list[str]:
             "column, or name datasets with --signal and --background. Without signal, each tagger "
             "is cut where it kept half of the signal that it was fitted on."
         )
-    if result.settings["shipped"] and any(
-        not file.layout.startswith("simulation") for file in result.ledger.files
-    ):
+    for name, figures in summary["taggers"].items():
+        found += _tagger_notes(result, name, figures)
+    is_ours = all(file.layout.startswith("simulation") for file in result.ledger.files)
+    if result.settings["shipped"] and not is_ours:
         found.append(
             "The shipped taggers were fitted to jetsieve's own simulation. Fit your own before "
             "relying on their flatness."
         )
+    if result.first_format == 1:
+        found.append(
+            "This result is from jetsieve 0.1.0, which kept no spectrum of the weights. If those "
+            "differ widely, the JSD's limit is too high at tight cuts. A new run mends that."
+        )
     return found
 
 
-def _hunt_cells(hunt: dict[str, float | None]) -> list[str]:
-    false, error = (x and 100 * x for x in map(hunt.get, ("false_signal", "false_signal_error")))
-    return [with_error(false, error), number(hunt.get("significance_gain"))]
+def _tagger_notes(result: Result, name: str, figures: dict[str, Any]) -> list[str]:
+    found = []
+    if "crowded_at" in figures:
+        cure = "Subtract that value from it, or take its logit."
+        found.append(
+            f"{name} has no figures: its scores crowd around {figures['crowded_at']:.6g} more "
+            "closely than the bins can tell apart. "
+            + ("Run it again with this version." if result.first_format == 1 else cure)
+        )
+    kept, error = figures.get("signal_efficiency"), figures.get("signal_efficiency_error")
+    if kept and kept > WORKING_POINT + max(_NOTABLY_MORE, 2 * (error or 0)):
+        found.append(
+            f"No cut on {name} keeps half of the signal, since many jets have equal scores. Its "
+            f"figures are for the tightest that keeps more: {kept:.1%}."
+        )
+    fitted_with, used = result.settings["taggers"][name].get("selection"), result.origin or {}
+    if fitted_with and fitted_with != used.get("selection", {}).get("code"):
+        found.append(f"{name} was fitted with a --selection that this run does not have.")
+    return found
 
 
 def tables(summary: dict[str, Any]) -> list[Table]:
     entries, sizes = summary["taggers"].values(), summary["effective_jets"]
-
-    def inverse(value: float | None) -> float | None:
-        return 1 / value if value else None
-
-    rows = [
-        [
-            x["title"],
-            f"{'>' if x['signal_side'] == 'high' else '<'} {number(x['cut'])}",
-            with_error(
-                x["rejection"], x.get("rejection_error"), x.get("rejection_is_lower_bound", False)
-            ),
-            with_error(inverse(x["jsd"]), x["jsd"] and (x["jsd_error"] or 0) / x["jsd"] ** 2),
-            number(inverse(x["jsd_limit"])),
-            *_hunt_cells(x.get("bump_hunt") or {}),
-        ]
-        for x in entries
-        if x["rejection"] or x["jsd"]
-    ]
     title = "At 50% signal efficiency ({} effective signal jets, {} background)".format(
-        number(sizes["signal"]), number(sizes["background"])
+        text.number(sizes["signal"]), text.number(sizes["background"])
     )
-    header = ["Tagger", "Cut", "Rejection", "1/JSD", "Its limit", "False signal [%]", "Gain"]
+    header = ["Tagger", "Cut", "Signal [%]", "Rejection", "1/JSD", "Its limit"]
+    rows = [_row(x) for x in entries if x["rejection"] or x["jsd"]]
     passing = [
-        [x["title"], dataset, percent(share)]
+        [x["title"], dataset, text.percent(value, x["pass_fraction_error"][dataset])]
         for x in entries
-        for dataset, share in x.get("pass_fraction", {}).items()
+        for dataset, value in x.get("pass_fraction", {}).items()
     ]
     return [
-        Table(title, header, rows),
-        Table("Unlabelled jets that pass", ["Tagger", "Dataset", "Share"], passing),
+        Table(title, [*header, "False signal [%]", "Gain"], rows),
+        Table("Unlabelled jets that pass", ["Tagger", "Dataset", "Fraction [%]"], passing),
+    ]
+
+
+def _row(figures: dict[str, Any]) -> list[str]:
+    divergence, limit, hunt = figures["jsd"], figures["jsd_limit"], figures.get("bump_hunt") or {}
+    inverse = text.MISSING
+    if divergence and figures["jsd_error"]:
+        inverse = text.with_error(1 / divergence, figures["jsd_error"] / divergence**2)
+        if figures["jsd_error"] >= divergence:
+            inverse = f"> {text.number(1 / (divergence + 1.645 * figures['jsd_error']))}"
+    return [
+        figures["title"],
+        f"{'>' if figures['signal_side'] == 'high' else '<'} {figures['printed_cut']}",
+        text.percent(figures.get("signal_efficiency"), figures.get("signal_efficiency_error")),
+        text.rejection(figures),
+        inverse,
+        text.number(1 / limit if limit else None),
+        text.percent(hunt.get("false_signal"), hunt.get("false_signal_error")),
+        text.number(hunt.get("significance_gain")),
     ]

@@ -2,28 +2,36 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from jetsieve.errors import InputError, require_extra
+from jetsieve.execution.ledger import FileRecord, count
+from jetsieve.execution.overlap import FirstEvents
+from jetsieve.execution.resolving import resolve_here
 from jetsieve.inputs.chunk import Chunk
 from jetsieve.inputs.events import jet_branches, read_jets
-from jetsieve.inputs.fileset import File, Fileset, refuse_repeats, resolve
-from jetsieve.inputs.layout import Layout, layout_for, load_layout
+from jetsieve.inputs.fileset import Fileset, refuse_repeats, resolve
+from jetsieve.inputs.layout import Column, Layout
 from jetsieve.inputs.selection import JetSelection
+from jetsieve.inputs.sources.base import Source
 from jetsieve.inputs.sources.opening import open_source
+from jetsieve.kernels.arrays import Array
 from jetsieve.kernels.jagged import Lists, split
 from jetsieve.kernels.tracks import baselines
-from jetsieve.models.dipz.features import Columns
 from jetsieve.models.dipz.model import Dipz, load_model
 from jetsieve.models.dipz.settings import Training
-from jetsieve.processors.unit_check import check_truth, count_near_truth
+from jetsieve.processors import unit_check
+from jetsieve.processors.pileup import jet_columns
+from jetsieve.processors.reader import ProcessorSettings, Reader
+from jetsieve.processors.study import DatasetRecord
+from jetsieve.settings import takes_settings
 
 _CHUNK_EVENTS = 20_000
-_VALIDATION_SHARE = 0.1
+_VALIDATION_FRACTION = 0.1
 
 
 class DipzStudy(JetSelection, Training):
@@ -33,15 +41,38 @@ class DipzStudy(JetSelection, Training):
     """Files to validate on. By default the last tenth of each dataset is held out."""
 
 
+class _TruthReader(Reader):
+    """Reads jets with their tracks and true z. Their order does not matter, as it does for MLPL."""
+
+    event_fields = ("event", "run", "luminosity_block")
+
+    def __init__(self, layout: str | None, track_fields: tuple[str, ...]) -> None:
+        super().__init__(ProcessorSettings(), layout, None, None, None)
+        self.track_fields = track_fields
+
+    def find_columns(self, source: Source, layout: Layout) -> dict[str, Column]:
+        columns = jet_columns(layout, self.track_fields, source.path)
+        if "true_z" not in layout.jets:
+            raise InputError(f"{source.path} has no true z for its jets. Train on simulation.")
+        return columns
+
+    def has_truth(self, layout: Layout, columns: Mapping[str, Column]) -> bool:
+        return True
+
+    def branches(self, record: DatasetRecord) -> list[str]:
+        return jet_branches(record.layout, self.track_fields, record.name)
+
+
 class _Part(NamedTuple):
-    dataset: str
-    file: File
-    layout: Layout
-    identity: str
+    """Consecutive entries of a file."""
+
+    file: FileRecord
+    record: DatasetRecord
     start: int
     stop: int
 
 
+@takes_settings(DipzStudy)
 def train_dipz(
     fileset: Fileset,
     output: str | Path | None = None,
@@ -52,10 +83,22 @@ def train_dipz(
     progress: bool = True,
     **settings: Any,
 ) -> Dipz:
-    """Train DIPz with the settings of `DipzStudy`, or fine-tune the model `start`.
+    """Train DIPz on simulated jets. Every jet counts once, whatever its event's weight.
 
-    With `output`, the model is saved there and its loss curves beside it, and an interrupted
-    training carries on from its last epoch. Every jet counts once, whatever its event's weight.
+    Args:
+        fileset: Files, folders, globs or a coffea fileset.
+        output: The model's file. Its loss curves are drawn beside it, and an interrupted training
+            carries on from its last epoch.
+        start: Fine-tune this model: `default`, `paper` or a file.
+        overwrite: Replace `output`.
+        command: A command line to record in the model.
+        progress: Show a progress bar.
+
+    Returns:
+        The model at its lowest validation loss.
+
+    Example:
+        >>> model = js.train_dipz(js.sample("ttbar"), start="default", epochs=2)
     """
     require_extra("train", "torch")
     from jetsieve.models.dipz.training import fit_dipz
@@ -70,18 +113,22 @@ def train_dipz(
             f"A fine-tuned model keeps its layers and inputs, so drop {', '.join(sorted(shape))}."
         )
     fields = (base or study.architecture()).inputs.track_fields
-    training = _parts(fileset, study, fields)
-    validation = _parts(study.validation, study, fields) if study.validation else []
-    refuse_repeats((p.identity, p.dataset, p.file.path) for p in [*training, *validation])
+    reader = _TruthReader(study.layout, fields)
+    training = _parts(fileset, reader)
+    validation = _parts(study.validation, reader) if study.validation else []
+    files = list({id(part.file): part.file for part in [*training, *validation]}.values())
+    refuse_repeats((file.identity, file.dataset, file.path) for file in files)
     if not validation:
         training, validation = _hold_out(training)
 
     checkpoint = path.with_name(f"{path.name}.checkpoint") if path else None
-    fit_on, held_out = (_stream(parts, study, fields) for parts in (training, validation))
+    # No event may come twice, be it in one dataset or in two.
+    first_events = FirstEvents(files, {file.dataset for file in files})
+    fit_on, held_out = (_stream(x, reader, study, first_events) for x in (training, validation))
     plain = study.model_copy(update={"layout": None, "validation": ()})
     model = fit_dipz(fit_on, held_out, plain, start=base, checkpoint=checkpoint, progress=progress)
-    files = {p.identity: Path(p.file.path).name for p in [*training, *validation]}
-    model = replace(model, training={**model.training, "command": command, "files": files})
+    names = {file.identity: Path(file.path).name for file in files}
+    model = replace(model, training={**model.training, "command": command, "files": names})
     if path and checkpoint:
         from jetsieve.analysis.figures.style import save_figure
         from jetsieve.analysis.figures.training import loss_curves
@@ -92,52 +139,47 @@ def train_dipz(
     return model
 
 
-def _parts(fileset: Fileset, study: DipzStudy, fields: tuple[str, ...]) -> list[_Part]:
-    given = load_layout(study.layout) if study.layout else None
-    parts = []
-    for name, dataset in resolve(fileset).items():
-        for file in dataset.files:
-            file = File(file.path, file.tree or (given.tree if given else None))
-            with closing(open_source(file.path, file.tree)) as source:
-                layout = layout_for(source, given)
-                jet_branches(layout, fields, file.path)
-                if "true_z" not in layout.jets:
-                    raise InputError(
-                        f"{file.path} has no true z for its jets. Train on simulation."
-                    )
-                parts.append(_Part(name, file, layout, source.identity, 0, source.entries))
-    return parts
+def _parts(fileset: Fileset, reader: _TruthReader) -> list[_Part]:
+    study = resolve_here(reader, resolve(fileset))
+    return [
+        _Part(file, record, start, stop)
+        for file, record in zip(study.ledger.files, study.records, strict=True)
+        if record
+        for start, stop in file.planned
+    ]
 
 
 def _hold_out(parts: list[_Part]) -> tuple[list[_Part], list[_Part]]:
     """Whole files where there are enough, since the events of one file may share their pile-up."""
     training, validation = [], []
-    for dataset in dict.fromkeys(part.dataset for part in parts):
-        own = [part for part in parts if part.dataset == dataset]
-        if held := round(_VALIDATION_SHARE * len(own)):
+    for dataset in dict.fromkeys(part.file.dataset for part in parts):
+        own = [part for part in parts if part.file.dataset == dataset]
+        if held := round(_VALIDATION_FRACTION * len(own)):
             training += own[:-held]
             validation += own[-held:]
         else:
-            last = own.pop()
-            events = last.stop + sum(part.stop for part in own)
-            edge = max(last.stop - math.ceil(_VALIDATION_SHARE * events), 0)
+            events, last = count((part.start, part.stop) for part in own), own.pop()
+            edge = max(last.stop - math.ceil(_VALIDATION_FRACTION * events), last.start)
             training += [*own, last._replace(stop=edge)]
             validation.append(last._replace(start=edge))
     return training, validation
 
 
 def _stream(
-    parts: list[_Part], selection: JetSelection, fields: tuple[str, ...]
-) -> Iterator[tuple[Columns, Lists]]:
-    for part in parts:
-        counts: Counter[str] = Counter()
-        with closing(open_source(part.file.path, part.file.tree)) as source:
-            for start in range(part.start, part.stop, _CHUNK_EVENTS):
-                chunk = Chunk(source, start, min(start + _CHUNK_EVENTS, part.stop))
-                jets, _ = read_jets(chunk, part.layout, selection, fields)
+    parts: list[_Part], reader: _TruthReader, selection: JetSelection, first_events: FirstEvents
+) -> Iterator[tuple[Mapping[str, Array], Lists]]:
+    for file, record, first, last in parts:
+        counts, sought = Counter[str](), first_events.sought_in(file)
+        with closing(open_source(file.path, file.tree)) as source:
+            for start in range(first, last, _CHUNK_EVENTS):
+                chunk = Chunk(source, start, min(start + _CHUNK_EVENTS, last))
+                first_events.refuse_others(file, reader.find_events(chunk, record, sought))
+                jets, read = read_jets(chunk, record.layout, selection, reader.track_fields)
                 flat = Lists.of(jets, ("pt", "eta", "true_z"), "jets")
-                tracks = Lists.of(split(jets.tracks)[1], fields, "tracks")
+                tracks = Lists.of(split(jets.tracks)[1], reader.track_fields, "tracks")
                 simple, hardest = baselines(tracks.offsets, tracks["z"], tracks["pt"], tracks["pt"])
-                counts.update(count_near_truth(flat["true_z"], simple[0], hardest >= 0))
-                check_truth(part.file.path, counts)
+                counts.update(read)
+                counts.update(unit_check.count_near_truth(flat["true_z"], simple[0], hardest >= 0))
+                unit_check.check_energy_unit(file.path, counts)
+                unit_check.check_truth(file.path, counts)
                 yield flat.columns, tracks

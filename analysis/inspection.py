@@ -13,7 +13,7 @@ import numpy as np
 from jetsieve.errors import InputError, JetsieveError
 from jetsieve.inputs.chunk import Chunk, require_branches
 from jetsieve.inputs.events import read_jets
-from jetsieve.inputs.fileset import split_tree
+from jetsieve.inputs.fileset import Metadata, split_tree
 from jetsieve.inputs.jet_table import find_columns, read_table
 from jetsieve.inputs.layout import Layout, layout_for, load_layout
 from jetsieve.inputs.selection import JetSelection
@@ -109,7 +109,7 @@ def _pileup(chunk: Chunk, layout: Layout) -> list[str]:
 
     def feed(model: str) -> None:
         processor = PileupProcessor(model, layout=layout)
-        processor.accept(chunk.source, "")
+        processor.resolve_file(chunk.source, "", Metadata())
         read_jets(chunk, layout, JetSelection(), fields or None)
 
     models = [*SHIPPED_MODELS, *[STORED] * ("z" in layout.jets)]

@@ -4,23 +4,18 @@ import re
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from jetsieve.analysis.spectrum import (
-    Datasets,
-    NothingToShow,
-    Roc,
-    Spectrum,
-    edges_of,
-    effective_size,
-    roc_of,
-    select,
-    share,
-)
-from jetsieve.analysis.tables import Table, number, percent, with_error
-from jetsieve.execution.result import Result
+from jetsieve.analysis import tables as text
+from jetsieve.analysis.roc import Roc, roc_of
+from jetsieve.analysis.spectrum import Spectrum, edges_of, effective_size, fraction, select
+from jetsieve.analysis.tables import Table
+from jetsieve.analysis.working_points import FullBins, find_cut, printed_cut
+from jetsieve.execution.result import Names, Result, require_result
 from jetsieve.inputs.selection import JetSelection
-from jetsieve.kernels.compile import Array
-from jetsieve.processors.pileup_book import CLASSES, ESTIMATORS
+from jetsieve.kernels.arrays import Floats
+from jetsieve.processors.axes import NOMINAL
+from jetsieve.processors.pileup_histograms import CLASSES, ESTIMATORS, SCORE_EDGES
 from jetsieve.processors.trigger import parse_trigger, spell_trigger
 
 EFFICIENCIES = (0.80, 0.90, 0.95, 0.97, 0.98, 0.99)
@@ -40,7 +35,7 @@ _KINDS = {"mlpl": "MLPL", "llr": "LLR", "median_mlpl": "Median-z baseline"}
 
 def discriminants(result: Result) -> dict[str, str]:
     """The result's discriminants, each with its name in words."""
-    matches = filter(None, map(_SCORE.fullmatch, result.book))
+    matches = filter(None, map(_SCORE.fullmatch, require_result(result, "pileup").binnings))
     return {match[0]: f"{_KINDS[match[1]]}({match[2]}, {match[3]})" for match in matches}
 
 
@@ -48,69 +43,86 @@ def scores(
     result: Result,
     name: str,
     kind: str | tuple[str, ...],
-    datasets: Datasets = None,
-    variation: str = "nominal",
+    datasets: Names = None,
+    variation: str = NOMINAL,
 ) -> Spectrum:
     """A discriminant's spectrum for events of the given `CLASSES`."""
-    labels = {"class": kind, "variation": variation}
-    cells, total = (select(result, histogram, datasets, **labels) for histogram in (name, "events"))
-    return Spectrum(edges_of(result, name), cells, total)
+    sums, total = (
+        select(result, histogram, datasets, variation, **{"class": kind})
+        for histogram in (name, "events")
+    )
+    return Spectrum(edges_of(result, name), sums, total)
+
+
+def _full_bins(result: Result) -> FullBins:
+    return FullBins.COARSE if result.first_format == 1 else FullBins.UNKNOWN
 
 
 def roc(
     result: Result,
     name: str = "mlpl_4_all",
-    efficiency: Array = EFFICIENCIES,
-    datasets: Datasets = None,
-    variation: str = "nominal",
+    efficiency: ArrayLike = EFFICIENCIES,
+    datasets: Names = None,
+    variation: str = NOMINAL,
 ) -> Roc:
-    """The cuts on a discriminant that keep the given shares of signal, and their rejections."""
+    """The cuts on a discriminant that keep the given fractions of signal, and their rejections."""
     signal, background = (scores(result, name, kind, datasets, variation) for kind in CLASSES[:2])
-    return roc_of(signal, background, efficiency)
+    return roc_of(signal, background, efficiency, _full_bins(result))
 
 
 def pass_fraction(
-    result: Result, name: str, cut: Array, datasets: Datasets = None
-) -> tuple[Array, Array]:
-    """The share of all selected events whose score is at least `cut`, and its error."""
+    result: Result, name: str, cut: ArrayLike, datasets: Names = None
+) -> tuple[Floats, Floats]:
+    """The fraction of all selected events whose score is at least `cut`, and its error."""
     spectrum = scores(result, name, CLASSES, datasets)
-    return spectrum.efficiency(spectrum.place_of(cut))
+    return spectrum.efficiency(spectrum.position_of(cut))
 
 
-def jet_spectrum(result: Result, name: str, datasets: Datasets = None, **labels: str) -> Spectrum:
-    return Spectrum(edges_of(result, name), select(result, name, datasets, **labels))
+def jet_spectrum(result: Result, name: str, datasets: Names = None, **labels: str) -> Spectrum:
+    sums = select(require_result(result, "pileup"), name, datasets, NOMINAL, **labels)
+    return Spectrum(edges_of(result, name), sums)
 
 
 def absolute(signed: Spectrum) -> Spectrum:
     """Fold a spectrum whose edges mirror each other."""
-    half = len(signed.cells) // 2
-    folded = signed.cells[half:] + signed.cells[half - 1 :: -1]
+    half = len(signed.sums) // 2
+    folded = signed.sums[half:] + signed.sums[half - 1 :: -1]
     return Spectrum(signed.edges[half - 1 :], np.concatenate([np.zeros((1, 2)), folded]))
 
 
-def jet_performance(result: Result, datasets: Datasets = None) -> dict[str, Any] | None:
+def jet_performance(result: Result, datasets: Names = None) -> dict[str, Any] | None:
     """Pulls, coverage and errors in mm, for the jets with a true z."""
     pull, quantile = (jet_spectrum(result, name, datasets) for name in ("pull", "quantile"))
     if not pull:
         return None
     mean, width = pull.moments(PULL_RANGE)
-    errors = {
-        name: absolute(jet_spectrum(result, "residual", datasets, estimator=name))
-        for name in ESTIMATORS
+    edges, residuals = edges_of(result, "residual"), select(result, "residual", datasets)
+    sizes = (absolute(Spectrum(edges, sums)) for sums in residuals)
+    errors = {name: x for name, x in zip(ESTIMATORS, sizes, strict=True) if x}
+    beyond_1_mm = {name: x.efficiency(x.position_of(1.0)) for name, x in errors.items()}
+    beyond_5 = fraction(pull.whole - pull.between(-PULL_RANGE, PULL_RANGE), pull.whole)
+    coverage = {
+        f"{p:g}": fraction(quantile.between(0.5 - p / 2, 0.5 + p / 2), quantile.whole)
+        for p in INTERVALS
     }
     return {
         "pull": {
             "mean": mean,
             "width": width,
-            "beyond_5": 1 - pull.between(-PULL_RANGE, PULL_RANGE)[0] / pull.whole[0],
+            "beyond_5": beyond_5[0],
+            "beyond_5_error": beyond_5[1],
             "rms": np.hypot(*pull.moments()),
         },
-        "coverage": {
-            f"{p:g}": quantile.between(0.5 - p / 2, 0.5 + p / 2)[0] / quantile.whole[0]
-            for p in INTERVALS
-        },
-        "median_error_mm": {name: x.quantile(0.5) for name, x in errors.items() if x},
-        "beyond_1_mm": {name: x.efficiency(x.place_of(1.0))[0] for name, x in errors.items() if x},
+        "median_error_mm": {name: x.quantile(0.5) for name, x in errors.items()},
+        **_with_errors("coverage", coverage),
+        **_with_errors("beyond_1_mm", beyond_1_mm),
+    }
+
+
+def _with_errors(name: str, pairs: dict[str, tuple[Any, Any]]) -> dict[str, Any]:
+    return {
+        name: {key: value for key, (value, _) in pairs.items()},
+        f"{name}_error": {key: error for key, (_, error) in pairs.items()},
     }
 
 
@@ -119,29 +131,57 @@ def working_points(result: Result, name: str) -> list[dict[str, Any]]:
     signal = scores(result, name, "signal")
     if not signal:
         return []
-    try:
+    if scores(result, name, "background"):
         rows = roc(result, name).rows()
-    except NothingToShow:
-        rows = [{"efficiency": e, "cut": float(signal.quantile(1 - e))} for e in EFFICIENCIES]
+    else:
+        positions = find_cut(signal, EFFICIENCIES, None, _full_bins(result))
+        columns = EFFICIENCIES, signal.value_at(positions), *signal.efficiency(positions)
+        names = "efficiency", "cut", "signal_efficiency", "signal_efficiency_error"
+        rows = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
     kind, n, m = name.rsplit("_", 2)
     jets = JetSelection(**{key: result.settings[key] for key in JetSelection.model_fields})
     for row in rows:
+        row["printed_cut"] = printed_cut(signal.edges, row["cut"])
+        row["is_reached"] = bool(np.isfinite(signal.position_for(row["efficiency"])))
         if kind == "mlpl":
             row["trigger"] = spell_trigger(row["cut"], int(n), None if m == "all" else int(m), jets)
-        row["pass_fraction"] = {
-            d: pass_fraction(result, name, row["cut"], d)[0] for d in result.tallies
-        }
     return rows
+
+
+def _discriminant(result: Result, name: str, label: str) -> dict[str, Any]:
+    points, cuts_for_fractions = working_points(result, name), {}
+    cuts, passing = [point["cut"] for point in points], {}
+    for dataset in result.datasets:
+        spectrum = scores(result, name, CLASSES, dataset)
+        passing[dataset] = spectrum.efficiency(spectrum.position_of(cuts))
+        cuts_for_fractions[dataset] = _cuts_for_fractions(spectrum, _full_bins(result))
+    for k, point in enumerate(points):
+        pairs = {dataset: (values[k], errors[k]) for dataset, (values, errors) in passing.items()}
+        point |= _with_errors("pass_fraction", pairs)
+    return {"label": label, "working_points": points, "cut_for_pass_fraction": cuts_for_fractions}
+
+
+def _cuts_for_fractions(spectrum: Spectrum, full_bins: FullBins) -> dict[str, float]:
+    """A fraction that is less than one event has no cut."""
+    if not spectrum:
+        return {}
+    cuts = spectrum.value_at(find_cut(spectrum, PASS_FRACTIONS, None, full_bins))
+    events = effective_size(spectrum.whole)
+    return {
+        f"{passing:g}": cut if passing * events >= 1 else np.nan
+        for passing, cut in zip(PASS_FRACTIONS, cuts, strict=True)
+    }
 
 
 def trigger_decisions(result: Result) -> dict[str, Any]:
     trigger, input_rate = parse_trigger(result.settings["trigger"]), result.settings["input_rate"]
 
-    def passing(kind: str | tuple[str, ...], datasets: Datasets = None) -> dict[str, Array]:
-        cells = select(result, "trigger", datasets, **{"class": kind, "variation": "nominal"})
-        return dict(zip(("value", "error"), share(cells[1], cells.sum(axis=0)), strict=True))
+    def passing(kind: str | tuple[str, ...], datasets: Names = None) -> dict[str, Floats]:
+        sums = select(result, "trigger", datasets, NOMINAL, **{"class": kind})
+        value, error = fraction(sums[1], sums.sum(axis=0))
+        return {"value": value, "error": error}
 
-    fractions = {name: passing(CLASSES, name) for name in result.tallies}
+    fractions = {name: passing(CLASSES, name) for name in result.datasets}
     summary = {
         "name": trigger.name,
         "cut": trigger.cut,
@@ -151,32 +191,21 @@ def trigger_decisions(result: Result) -> dict[str, Any]:
     }
     if input_rate:
         summary["rate_hz"] = {
-            name: {k: x * input_rate for k, x in f.items()} for name, f in fractions.items()
+            name: {key: x * input_rate for key, x in own.items()} for name, own in fractions.items()
         }
     return summary
 
 
 def summarise(result: Result) -> dict[str, Any]:
-    def cuts_for_rates(name: str, dataset: str) -> dict[str, Array]:
-        spectrum = scores(result, name, CLASSES, dataset)
-        return {f"{f:g}": spectrum.quantile(1 - f) for f in PASS_FRACTIONS} if spectrum else {}
-
-    totals = {
-        kind: select(result, "events", **{"class": kind, "variation": "nominal"})
-        for kind in CLASSES[:2]
-    }
+    events = select(result, "events")
     summary: dict[str, Any] = {
         "signal_jets": result.settings["signal_jets"],
-        "effective_events": {kind: effective_size(total) for kind, total in totals.items()},
-        "jets": {name: jet_performance(result, name) for name in result.tallies},
+        "effective_events": {
+            kind: effective_size(events[CLASSES.index(kind)]) for kind in ("signal", "background")
+        },
+        "jets": {name: jet_performance(result, name) for name in result.datasets},
         "discriminants": {
-            name: {
-                "label": label,
-                "working_points": working_points(result, name),
-                "cut_for_pass_fraction": {
-                    dataset: cuts_for_rates(name, dataset) for dataset in result.tallies
-                },
-            }
+            name: _discriminant(result, name, label)
             for name, label in discriminants(result).items()
         },
     }
@@ -188,14 +217,21 @@ def summarise(result: Result) -> dict[str, Any]:
 def notes(result: Result, summary: dict[str, Any]) -> list[str]:
     found = []
     for name, jets in summary["jets"].items():
-        if (
-            jets
-            and result.counts[name]["jets_with_truth"] >= 200
-            and not 0.5 < (jets["pull"]["width"] or 0) < 1.5
-        ):
+        if jets and result.counts[name]["jets_with_truth"] >= 200:
+            width = jets["pull"]["width"]
+            if not 0.5 < (width or 0) < 1.5:
+                found.append(
+                    f"The pull width on {name} is {text.number(width)}, far from 1. Consider "
+                    "adapting the model with 'jetsieve train dipz --from'."
+                )
+    for entry in summary["discriminants"].values():
+        points = entry["working_points"]
+        if lost := [
+            f"{x['efficiency']:.0%}" for x in points if x["is_reached"] and x["cut"] is None
+        ]:
             found.append(
-                f"The pull width on {name} is {number(jets['pull']['width'])}, far from 1. "
-                "Consider adapting the model with 'jetsieve train dipz --from'."
+                f"{entry['label']} has no cut for {', '.join(lost)}: its bins are too wide there. "
+                "With --save-columns you can cut on the scores themselves."
             )
     if "trigger" in summary and parse_trigger(summary["trigger"]["name"]).b_tagged:
         found.append(
@@ -205,68 +241,55 @@ def notes(result: Result, summary: dict[str, Any]) -> list[str]:
 
 
 def tables(summary: dict[str, Any]) -> list[Table]:
-    found, scored = [], summary["discriminants"].values()
-    header = ["Discriminant", *(f"{e:.0%}" for e in EFFICIENCIES)]
-    points = {
-        entry["label"]: entry["working_points"] for entry in scored if entry["working_points"]
-    }
-    signal = f"signal efficiency (signal: {summary['signal_jets']} or more jets)"
-    if any("rejection" in rows[0] for rows in points.values()):
-        rows = [
-            [
-                label,
-                *(
-                    with_error(p["rejection"], p["rejection_error"], p["rejection_is_lower_bound"])
-                    for p in row
-                ),
-            ]
-            for label, row in points.items()
-        ]
-        found.append(Table(f"Background rejection by {signal}", header, rows))
-    if points:
-        rows = [
-            [
-                label,
-                *("\n".join(filter(None, [number(p["cut"], 4), p.get("trigger")])) for p in row),
-            ]
-            for label, row in points.items()
-        ]
-        found.append(Table(f"Cuts by {signal}", header, rows))
-    else:
-        rows = [
-            [f"{entry['label']}, {dataset}", *(number(cut, 4) for cut in cuts.values())]
-            for entry in scored
-            for dataset, cuts in entry["cut_for_pass_fraction"].items()
-            if cuts
-        ]
-        found.append(
-            Table(
-                "Cuts by the share of events that pass",
-                ["Discriminant", *(f"{f:.0%}" for f in PASS_FRACTIONS)],
-                rows,
-            )
-        )
+    found = _cut_tables(summary)
     if trigger := summary.get("trigger"):
-        rows = [["Signal efficiency", with_error(**trigger["efficiency"])]]
-        rows += [
-            [f"Pass fraction of {name}", with_error(**x)]
-            for name, x in trigger["pass_fraction"].items()
-        ]
-        rows += [
-            [f"Rate of {name} [Hz]", with_error(**x)]
-            for name, x in trigger.get("rate_hz", {}).items()
-        ]
+        rows = [["Signal efficiency", text.with_error(**trigger["efficiency"])]]
+        for name, passing in trigger["pass_fraction"].items():
+            rows.append([f"Pass fraction of {name}", text.with_error(**passing)])
+        for name, rate in trigger.get("rate_hz", {}).items():
+            rows.append([f"Rate of {name} [Hz]", text.with_error(**rate)])
         found.append(Table(f"Trigger {trigger['name']}", ["", "Value"], rows))
     rows = [
         [
             name,
-            number(jets["median_error_mm"]["dipz"]),
-            percent(jets["beyond_1_mm"]["dipz"]),
-            *(number(jets["pull"][key], 2) for key in ("mean", "width")),
-            percent(jets["pull"]["beyond_5"]),
+            text.number(jets["median_error_mm"]["dipz"]),
+            text.percent(jets["beyond_1_mm"]["dipz"], jets["beyond_1_mm_error"]["dipz"]),
+            *(text.number(jets["pull"][key], 2) for key in ("mean", "width")),
+            text.percent(jets["pull"]["beyond_5"], jets["pull"]["beyond_5_error"]),
         ]
         for name, jets in summary["jets"].items()
         if jets
     ]
-    header = ["Dataset", "Median error [mm]", "Beyond 1 mm", "Pull mean", "Pull width", "Beyond 5σ"]
-    return [*found, Table("Jets with a true z (pulls within ±5)", header, rows)]
+    header = ["Dataset", "Median error [mm]", "Beyond 1 mm [%]", "Pull mean", "Pull width"]
+    return [*found, Table("Jets with a true z (pulls within ±5)", [*header, "Beyond 5σ [%]"], rows)]
+
+
+def _cut_tables(summary: dict[str, Any]) -> list[Table]:
+    entries = summary["discriminants"].values()
+    points = {x["label"]: x["working_points"] for x in entries if x["working_points"]}
+    if not points:
+        rows = [
+            [f"{x['label']}, {dataset}", *(_cut(cut) for cut in cuts.values())]
+            for x in entries
+            for dataset, cuts in x["cut_for_pass_fraction"].items()
+            if cuts
+        ]
+        header = ["Discriminant", *(f"{passing:.0%}" for passing in PASS_FRACTIONS)]
+        return [Table("Cuts by the fraction of events that pass", header, rows)]
+    header = ["Discriminant", *(f"{efficiency:.0%}" for efficiency in EFFICIENCIES)]
+    signal = f"signal efficiency (signal: {summary['signal_jets']} or more jets)"
+    rejections = [
+        [label, *map(text.rejection, row)] for label, row in points.items() if "rejection" in row[0]
+    ]
+    cuts = [
+        [label, *("\n".join(filter(None, [x["printed_cut"], x.get("trigger")])) for x in row)]
+        for label, row in points.items()
+    ]
+    return [
+        Table(f"Background rejection by {signal}", header, rejections),
+        Table(f"Cuts by {signal}", header, cuts),
+    ]
+
+
+def _cut(cut: float | None) -> str:
+    return text.MISSING if cut is None else printed_cut(SCORE_EDGES, cut)

@@ -14,6 +14,7 @@ import jinja2
 from jetsieve.analysis.spectrum import NothingToShow
 from jetsieve.analysis.summary import summarise, tables
 from jetsieve.atomic import write_text
+from jetsieve.execution.published import FIGURES, publishing
 from jetsieve.execution.result import Result
 from jetsieve.settings import Settings
 
@@ -30,23 +31,23 @@ class Publishing(Settings):
 
 
 def publish(result: Result, folder: Path, settings: Publishing) -> dict[str, Any]:
-    """Write into `folder`, and return the summary."""
+    """Replace what `folder` shows of its result, and return the summary."""
     summary = summarise(result)
-    write_text(folder / "summary.json", json.dumps(summary, indent=2, allow_nan=False) + "\n")
-    if "discriminants" in summary:
-        write_text(folder / "working_points.csv", _working_points(summary))
-    pictures = _draw(result, folder / "figures", settings) if settings.figures else []
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True
     )
-    page = environment.get_template("report.html").render(
-        summary=summary,
-        tables=tables(summary),
-        pictures=pictures,
-        settings=json.dumps(summary["settings"], indent=2, ensure_ascii=False),
-        files=result.ledger.files,
-    )
-    write_text(folder / "report.html", page)
+    with publishing(folder) as new:
+        write_text(new / "summary.json", json.dumps(summary, indent=2, allow_nan=False) + "\n")
+        if "discriminants" in summary:
+            write_text(new / "working_points.csv", _working_points(summary))
+        page = environment.get_template("report.html").render(
+            summary=summary,
+            tables=tables(summary),
+            pictures=_draw(result, new / FIGURES, settings) if settings.figures else [],
+            settings=json.dumps(summary["settings"], indent=2, ensure_ascii=False),
+            files=result.ledger.files,
+        )
+        write_text(new / "report.html", page)
     return summary
 
 
@@ -79,6 +80,8 @@ def _working_points(summary: dict[str, Any]) -> str:
         "rejection_error",
         "rejection_is_lower_bound",
         "trigger",
+        "signal_efficiency",
+        "signal_efficiency_error",
     )
     writer = csv.DictWriter(text, names, extrasaction="ignore", lineterminator="\n")
     writer.writeheader()

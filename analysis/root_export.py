@@ -2,39 +2,49 @@
 
 import itertools
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
+import hist
 import uproot
 
 from jetsieve.atomic import replacing
 from jetsieve.errors import InputError
-from jetsieve.execution.result import Result
+from jetsieve.execution.result import Result, require_result
 
 
 def export_root(result: Result, path: str | Path) -> list[str]:
-    """Write each filled histogram, scaled, as `dataset/name/label/…`, and return those names.
+    """Write a result's filled histograms, scaled, for ROOT.
 
-    Each axis of labels becomes a folder. A histogram that has only such axes keeps its last.
+    Args:
+        result: From `js.run`, `js.merge` or `js.load_result`.
+        path: The ROOT file.
+
+    Returns:
+        The names written, as `dataset/name/label/…`. Each axis of labels becomes a folder, but a
+        histogram that has only such axes keeps its last.
     """
-    written: dict[str, object] = {}
-    for name, histogram in result.histograms.items():
-        labelled = [axis for axis in histogram.axes if axis.traits.discrete][: histogram.ndim - 1]
-        for labels in itertools.product(*labelled):
-            part = histogram[
-                {axis.name: axis.index(label) for axis, label in zip(labelled, labels, strict=True)}
-            ]
-            key = "/".join(
-                re.sub(r"[^\w.+-]", "_", text) for text in (labels[0], name, *labels[1:])
-            )
-            if key in written:
-                raise InputError(
-                    f"Two datasets or variations would both be called {key} in ROOT. Rename one."
-                )
-            if part.variances(flow=True).any():
-                written[key] = part
+    written: dict[str, None] = {}
+    require_result(result)
     with replacing(Path(path)) as scratch, uproot.recreate(scratch) as file:
-        for key, part in written.items():
-            file[key] = part
+        for dataset, name in itertools.product(result.datasets, result.binnings):
+            for key, part in _slices(name, result.histogram(name, dataset)):
+                if key in written:
+                    raise InputError(
+                        f"Two datasets or variations would both be called {key} in ROOT. "
+                        "Rename one."
+                    )
+                file[key], written[key] = part, None
         if not result.complete:
             file["INCOMPLETE"] = "Some of the input was skipped or not processed."
     return list(written)
+
+
+def _slices(name: str, histogram: hist.Hist) -> Iterator[tuple[str, hist.Hist]]:
+    labelled = [axis for axis in histogram.axes if axis.traits.discrete][: histogram.ndim - 1]
+    for labels in itertools.product(*labelled):
+        place = {axis.name: axis.index(label) for axis, label in zip(labelled, labels, strict=True)}
+        part = histogram[place]
+        if part.variances(flow=True).any():
+            folders = (re.sub(r"[^\w.+-]", "_", text) for text in (labels[0], name, *labels[1:]))
+            yield "/".join(folders), part

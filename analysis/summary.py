@@ -8,7 +8,7 @@ import numpy as np
 
 from jetsieve.analysis import decorrelation, pileup
 from jetsieve.analysis.tables import Table, number
-from jetsieve.execution.result import Result
+from jetsieve.execution.result import Result, require_result
 
 _STUDIES: dict[str, ModuleType] = {"pileup": pileup, "decorrelation": decorrelation}
 _INTERNAL_COUNTS = (
@@ -17,17 +17,27 @@ _INTERNAL_COUNTS = (
     "jets_in_other_units",
     "jets_to_check",
     "jets_near_truth",
+    "events_in_listed_runs",
 )
 
 
 def summarise(result: Result) -> dict[str, Any]:
-    """What `summary.json` holds. A figure that cannot be had is None."""
-    study = _STUDIES[result.job]
+    """Work out a result's figures of merit.
+
+    Args:
+        result: From `js.run`, `js.merge` or `js.load_result`.
+
+    Returns:
+        What `summary.json` holds. A figure that the statistics or the bins cannot support is None,
+        and `notes` then says what is needed.
+    """
+    study = _STUDIES[require_result(result).job]
     figures = _plain(study.summarise(result))
     scales, ledger = result.scales, result.ledger
+    files = ledger.by_dataset()
     datasets = {
         name: {k: x for k, x in counts.items() if k not in _INTERNAL_COUNTS}
-        | {"files": len(ledger.of(name)), "scale": scales[name]}
+        | {"files": len(files[name]), "scale": scales[name]}
         for name, counts in result.counts.items()
     }
     head = {
@@ -94,14 +104,19 @@ def _notes(result: Result) -> list[str]:
             f"A model was fitted on {len(result.fitted_on)} of these files, such as "
             f"{result.fitted_on[0]}, so its performance here is too good. Evaluate on other files."
         )
-    weighted = {file.dataset for file in ledger.files if file.weighted}
-    unscaled = sorted(name for name in weighted if result.metadata[name].xsec is None)
-    by_role = len(weighted) == 2 and (result.settings["signal"] or result.job == "decorrelation")
-    if unscaled and len(weighted) > 1 and not by_role:
-        notes.append(
-            f"No cross-section was given for {', '.join(unscaled)}, so figures that combine "
-            "datasets use their generator weights as they are."
-        )
+    # Two samples that make up one class are added, which only cross-sections can do rightly.
+    for kind in ("signal", "background"):
+        members = [
+            name
+            for name, counts in result.counts.items()
+            if counts[f"events_{kind}"] or counts[f"jets_{kind}"]
+        ]
+        unscaled = [name for name in members if result.metadata[name].xsec is None]
+        if unscaled and len(members) > 1:
+            notes.append(
+                f"No cross-section was given for {', '.join(unscaled)}, so the {kind} adds its "
+                "datasets with their weights as they are."
+            )
     for name, counts in result.counts.items():
         for what in ("jets", "tracks"):
             if count := counts.get(f"{what}_not_finite"):

@@ -1,7 +1,10 @@
 """Tables of text, which the terminal and the report both show."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+MISSING = "–"
 
 
 class Table(NamedTuple):
@@ -12,18 +15,29 @@ class Table(NamedTuple):
 
 def number(value: float | None, digits: int = 3) -> str:
     if value is None or math.isnan(value):
-        return "–"
+        return MISSING
     return f"{value:,.0f}" if 10**digits <= abs(value) < 1e9 else f"{value:.{digits}g}"
 
 
-def with_error(value: float | None, error: float | None, is_bound: bool = False) -> str:
-    if is_bound:
-        return f"> {number(value)}"
+def with_error(value: float | None, error: float | None) -> str:
     if value is None or not error or not math.isfinite(error):
         return number(value)
     decimals = max(1 - math.floor(math.log10(error)), 0)
     return f"{value:,.{decimals}f} ± {error:,.{decimals}f}"
 
 
-def percent(value: float | None) -> str:
-    return "–" if value is None else f"{100 * value:.3g}%"
+def percent(value: float | None, error: float | None) -> str:
+    """A fraction and its error, in percent but without the sign."""
+    return MISSING if value is None else with_error(100 * value, error and 100 * error)
+
+
+def rejection(point: Mapping[str, Any]) -> str:
+    """With its error or, if little or no background passes, as its 90% interval."""
+    if point["rejection"] is None:
+        return MISSING
+    low, high = point["rejection_interval"]
+    if point["rejection_is_lower_bound"] or high is None:
+        return f"> {number(low)}"
+    if point["rejection_error"] is None or point["rejection_error"] > 0.6 * point["rejection"]:
+        return f"{number(low)} to {number(high)}"
+    return with_error(point["rejection"], point["rejection_error"])

@@ -10,7 +10,7 @@ from jetsieve.models.taggers.analytical import OneVariable, Variable
 from jetsieve.models.taggers.base import Kinematics, Side, Tagger, TaggerSettings
 from jetsieve.models.taggers.catalogue import METHODS
 from jetsieve.models.taggers.flat import Flat, strongest_classifier, strongest_inputs
-from jetsieve.processors.decorrelation import JetTableSettings
+from jetsieve.processors.decorrelation_settings import JetTableSettings
 
 Method = Literal[
     "tau21",

@@ -1,30 +1,34 @@
 """Fit a set of taggers to the jets of some files."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import awkward as ak
-import numpy as np
 
 from jetsieve.analysis.tagger_folder import TaggerFolder
 from jetsieve.analysis.tagger_study import ONLY_FOR_RUNS, TaggerStudy
 from jetsieve.errors import InputError, require_extra
 from jetsieve.execution.folder import locked
+from jetsieve.execution.resolving import resolve_here
+from jetsieve.execution.result import Result
 from jetsieve.execution.run import execute
 from jetsieve.execution.settings import RunSettings
 from jetsieve.inputs.fileset import Fileset, resolve
-from jetsieve.inputs.layout import load_layout
-from jetsieve.inputs.pilot import common_columns
+from jetsieve.inputs.jet_table import find_columns
+from jetsieve.inputs.layout import Column, Layout
+from jetsieve.inputs.sources.base import Source
 from jetsieve.kernels.arrays import Array
 from jetsieve.models import storage
 from jetsieve.models.taggers.base import Kinematics, Tagger
 from jetsieve.models.taggers.constituents import CONSTITUENTS, as_constituents
 from jetsieve.models.taggers.flat import FURTHER_INPUTS, Flat
 from jetsieve.models.taggers.neural import Neural
-from jetsieve.processors.decorrelation import DecorrelationProcessor, JetTableSettings
+from jetsieve.processors.decorrelation import DecorrelationProcessor
+from jetsieve.processors.decorrelation_settings import JetTableSettings
 from jetsieve.progress import progress_bar
 from jetsieve.settings import takes_settings
 
@@ -64,8 +68,12 @@ def train_taggers(
     """
     study = TaggerStudy(**settings)
     fileset = list(fileset) if isinstance(fileset, Iterator) else fileset
-    layout = load_layout(study.layout) if study.layout else None
-    taggers = dict(study.taggers(common_columns(resolve(fileset), layout, FURTHER_INPUTS)))
+    selection = study.model_dump(include=set(JetTableSettings.model_fields), exclude_unset=True)
+    further: set[str] = set()
+    if "flat" in study.methods:
+        shared = resolve_here(_FurtherInputs({}, **selection), resolve(fileset)).shared_columns
+        further = set(shared.intersection(FURTHER_INPUTS))
+    taggers = dict(study.taggers(further))
     if any(isinstance(getattr(tagger, "base", tagger), Neural) for tagger in taggers.values()):
         require_extra("train", "torch")
     with ExitStack() as held:
@@ -74,21 +82,34 @@ def train_taggers(
             held.enter_context(locked(Path(output)))
             folder = TaggerFolder(Path(output), overwrite)
             folder.refuse_users_files(taggers)
-        table, files = _read(fileset, study, taggers, progress)
-        origin = {"files": files, "command": command, "jets_digest": _jets_digest(study, table)}
-        return _fit(taggers, table, origin, folder, progress)
+        table, result = _read(fileset, selection, taggers, progress)
+        record = {
+            "files": {file.identity: Path(file.path).name for file in result.ledger.files},
+            "command": command,
+            "jets_digest": _jets_digest(study, table),
+        }
+        return _fit(taggers, table, result.origin, record, folder, progress)
+
+
+class _FurtherInputs(DecorrelationProcessor):
+    """Also looks for the columns that `flat` takes if all files have them."""
+
+    def find_columns(self, source: Source, layout: Layout) -> dict[str, Column]:
+        further = find_columns(source, layout, (), FURTHER_INPUTS)
+        return super().find_columns(source, layout) | further
 
 
 def _fit(
     taggers: dict[str, Tagger[Any]],
     table: dict[str, Array],
-    origin: dict[str, Any],
+    origin: dict[str, Any] | None,
+    record: dict[str, Any],
     folder: TaggerFolder | None,
     progress: bool,
 ) -> dict[str, Tagger[Any]]:
-    """Fit and save those that the folder lacks. Each records `origin`."""
+    """Fit and save those that the folder lacks. Each keeps `origin` and `record`."""
     fingerprints = {name: _fingerprint(tagger, table) for name, tagger in taggers.items()}
-    reused = folder.reusable(fingerprints, origin["jets_digest"]) if folder else {}
+    reused = folder.reusable(fingerprints, record["jets_digest"]) if folder else {}
     taggers = taggers | reused
     with progress_bar("Taggers", len(taggers), progress) as advance:
         for name, tagger in taggers.items():
@@ -96,8 +117,8 @@ def _fit(
                 logger.info("%s is fitted already", name)
             else:
                 logger.info("Fitting %s to %d jets", name, len(table["label"]))
-                tagger.fit(table)
-                tagger.training |= origin | {"fingerprint": fingerprints[name]}
+                tagger.fit(table, origin)
+                tagger.training |= record | {"fingerprint": fingerprints[name]}
                 if folder:
                     folder.save(name, tagger)
             if folder:
@@ -109,34 +130,33 @@ def _fit(
 
 
 def _read(
-    fileset: Fileset, study: TaggerStudy, taggers: dict[str, Tagger[Any]], progress: bool
-) -> tuple[dict[str, Array], dict[str, str]]:
-    """The labelled jets with their scaled weights, read by the job itself, and their files."""
+    fileset: Fileset, selection: dict[str, Any], taggers: dict[str, Tagger[Any]], progress: bool
+) -> tuple[dict[str, Array], Result]:
+    """Return the labelled jets with their scaled weights, and the run that read them."""
     keep = dict.fromkeys(name for tagger in taggers.values() for name in tagger.fit_inputs)
-    selection: dict[str, Any] = study.model_dump(include=set(JetTableSettings.model_fields)) | {
-        "save_columns": True
-    }
-    reader = DecorrelationProcessor({}, keep=list(keep), **selection)
+    reader = DecorrelationProcessor({}, keep=list(keep), save_columns=True, **selection)
     result = execute(reader, fileset, RunSettings(), progress=progress)
-    if not any(c.get("jets_signal") or c.get("jets_background") for c in result.counts.values()):
-        unlabelled = any(c.get("jets_unlabelled") for c in result.counts.values())
+    counts = sum(result.counts.values(), Counter[str]())
+    if not counts["jets_signal"] and not counts["jets_background"]:
+        if counts["jets_unlabelled"]:
+            raise InputError(
+                "No selected jet has a label. Give a label column, or name datasets with --signal "
+                "and --background."
+            )
         raise InputError(
-            "No selected jet has a label. Give a label column, or name datasets with --signal and "
-            "--background."
-            if unlabelled
-            else f"No jet passed the selection: {result.counts}. Check --pt-range and --mass-range."
+            f"No jet passed the selection: {dict(counts)}. Check --pt-range and --mass-range."
         )
-    columns = result.columns
-    names = {"label": "label", "weight": "weight", study.pt: "pt", study.mass: "mass"}
-    table = {
-        name: as_constituents(columns[own]) if name == CONSTITUENTS else columns[own].to_numpy()
-        for name, own in ({k: k for k in keep} | names).items()
-    }
-    datasets = columns["dataset"].combine_chunks()
-    scales = np.array([result.scales[name] for name in datasets.dictionary.to_pylist()])
-    table["weight"] = table["weight"] * scales[datasets.indices.to_numpy()]
-    files = {file.identity: Path(file.path).name for file in result.ledger.files}
-    return {name: column[table["label"] >= 0] for name, column in table.items()}, files
+    columns, settings = result.columns, reader.settings
+    saved_as = {name: name for name in (*keep, "label", "weight")}
+    saved_as |= {settings.pt: "pt", settings.mass: "mass"}
+    labelled = columns["label"].to_numpy() >= 0
+    table = {}
+    for name, saved in saved_as.items():
+        column = columns[saved]
+        table[name] = (as_constituents(column) if name == CONSTITUENTS else column.to_numpy())[
+            labelled
+        ]
+    return table, result
 
 
 def _jets_digest(study: TaggerStudy, table: dict[str, Array]) -> str:

@@ -1,31 +1,36 @@
 """A run as batch jobs. Each sums a list of tasks into a result, and the last step adds those."""
 
 import functools
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from jetsieve.condor.batch import FOLDER, Batch, Job, refuse_unfinished
 from jetsieve.condor.settings import BatchSettings
 from jetsieve.errors import ReadError
-from jetsieve.execution.folder import Folder, locked, refuse_existing, store_merged
+from jetsieve.execution.folder import Folder, locked, refuse_existing
 from jetsieve.execution.ledger import Ledger
-from jetsieve.execution.plan import list_files, make_plan, refuse_missing, tasks_left
+from jetsieve.execution.merging import store_merged
+from jetsieve.execution.opening import last_opened
+from jetsieve.execution.overlap import FirstEvents
+from jetsieve.execution.plan import Plan, make_plan
+from jetsieve.execution.resolving import check_request, refuse_missing
 from jetsieve.execution.result import Result
-from jetsieve.execution.run import sum_tasks
 from jetsieve.execution.settings import PlanSettings
 from jetsieve.execution.store import write_result
-from jetsieve.execution.tasks import Task, last_opened
+from jetsieve.execution.summing import Driver
+from jetsieve.execution.tasks import Task
 from jetsieve.execution.workers import InProcess
 from jetsieve.inputs.fileset import Fileset, resolve
 from jetsieve.processors.base import Processor
-from jetsieve.processors.tally import Tally
 
 _PLAN = "plan.zip"
 
 
 def prepare_run(
-    processor: Processor,
+    processor: Processor[Any],
     fileset: Fileset,
     output: Path,
     settings: PlanSettings,
@@ -35,24 +40,24 @@ def prepare_run(
 ) -> Batch:
     """Open every file here, and write the jobs. Nothing is submitted yet."""
     datasets = resolve(fileset)
-    ledger = list_files(processor, datasets, settings)
+    check_request(processor, datasets, settings)
     if not settings.skip_bad_files:
-        refuse_missing(ledger)
-    processor.prepare(datasets)
+        refuse_missing(datasets, settings.max_files)
     with locked(output):
         refuse_unfinished(output, settings.overwrite)
         if not settings.overwrite:
             refuse_existing(output)
-        plan = make_plan(processor, datasets, ledger, settings, InProcess(processor))
+        plan = make_plan(processor, datasets, settings, InProcess(processor))
         last_opened.close()
-        failures = plan.ledger.failures()
-        if failures and (not settings.skip_bad_files or len(failures) == len(plan.ledger.files)):
+        ledger = plan.result.ledger
+        failures = ledger.failures()
+        if failures and (not settings.skip_bad_files or len(failures) == len(ledger.files)):
             raise ReadError(
                 f"{failures[0]['reason']} Nothing was submitted. --skip-bad-files would go on "
                 "without it."
             )
         transfer = batch.transfer_inputs or not batch.rules().shared_files
-        tasks = tasks_left(plan.ledger, settings.chunk_size, 1, batch.job_entries)
+        tasks = plan.tasks_left(settings.chunk_size, 1, batch.job_entries)
         jobs = [
             _job(processor, plan, own, settings, transfer)
             for own in _share_out(tasks, batch.job_entries)
@@ -60,7 +65,7 @@ def prepare_run(
         prepared = Batch.create(
             output, jobs, functools.partial(_add_up, publish, settings.overwrite, command), batch
         )
-        write_result(plan, prepared.folder / _PLAN)
+        write_result(plan.result, prepared.folder / _PLAN)
     return prepared
 
 
@@ -78,40 +83,49 @@ def _share_out(tasks: Iterable[Task], entries: int) -> Iterator[list[Task]]:
 
 
 def _job(
-    processor: Processor, plan: Result, tasks: list[Task], settings: PlanSettings, transfer: bool
+    processor: Processor[Any], plan: Plan, tasks: list[Task], settings: PlanSettings, transfer: bool
 ) -> Job:
     files = {task.number: task.file for task in tasks}
     local = {k: file.path for k, file in files.items() if transfer and "://" not in file.path}
-    copies = {
-        k: f"input{k}{''.join(x for x in Path(path).suffixes[-2:] if x[1:].isalnum())}"
-        for k, path in local.items()
-    }
+    copies = {number: _plain_name(number, path) for number, path in local.items()}
     places = {number: place for place, number in enumerate(files)}
     own = [
         replace(task, number=places[task.number], copy=copies.get(task.number)) for task in tasks
     ]
     datasets = dict.fromkeys(file.dataset for file in files.values())
     empty = replace(
-        plan,
+        plan.result,
         ledger=Ledger(list(files.values())),
-        tallies={name: Tally() for name in datasets},
-        metadata={name: plan.metadata[name] for name in datasets},
+        counts={name: Counter() for name in datasets},
+        metadata={name: plan.result.metadata[name] for name in datasets},
+        inputs={name: plan.result.inputs[name] for name in datasets},
         fitted_on=[],
     )
     return Job(
-        functools.partial(_sum, processor, empty, own, settings),
+        functools.partial(_sum, processor, empty, own, plan.study.first_events, settings),
         {copies[k]: path for k, path in local.items()},
     )
 
 
+def _plain_name(number: int, path: str) -> str:
+    """A name of ours for a file that is sent along, with the endings that give its format."""
+    endings = [suffix for suffix in Path(path).suffixes[-2:] if suffix[1:].isalnum()]
+    return f"input{number}{''.join(endings)}"
+
+
 def _sum(
-    processor: Processor, result: Result, tasks: list[Task], settings: PlanSettings, path: Path
+    processor: Processor[Any],
+    result: Result,
+    tasks: list[Task],
+    first_events: FirstEvents,
+    settings: PlanSettings,
+    path: Path,
 ) -> None:
-    folder = Folder(path, result, overwrite=True)
-    sum_tasks(processor, tasks, result, settings, InProcess(processor), folder, lambda chunks: None)
+    driver = Driver(processor, result, first_events, Folder(path, overwrite=True))
+    driver.run(tasks, settings, InProcess(processor), lambda chunks: None)
     if (failures := result.ledger.failures()) and not settings.skip_bad_files:
         raise ReadError(failures[0]["reason"])
-    folder.finish()
+    driver.finish(is_part=True)
 
 
 def _add_up(

@@ -23,7 +23,7 @@ from jetsieve.condor.settings import JobSettings
 from jetsieve.errors import InputError, JetsieveError
 from jetsieve.execution.dask_workers import DaskWorkers, dask_workers
 from jetsieve.execution.local_cluster import LOOPBACK_PAGES, NO_PAGES
-from jetsieve.processors.base import Processor
+from jetsieve.processors.reader import Reader
 
 _CERTIFICATE, _KEY = "tls.crt", "tls.key"
 _SECONDS_BETWEEN_LOOKS = 3
@@ -124,7 +124,7 @@ def _worker_arguments(ports: tuple[int, int] | None) -> list[str]:
 
 @contextmanager
 def condor_workers(
-    processor: Processor, settings: JobSettings, workers: int, host: str | None, parent: Path | None
+    processor: Reader, settings: JobSettings, workers: int, host: str | None, parent: Path | None
 ) -> Iterator[DaskWorkers]:
     """Run `workers` jobs for the length of the block.
 

@@ -17,7 +17,7 @@ from jetsieve.errors import InputError, JetsieveError
 from jetsieve.execution.pickling import from_bytes, naming_missing_modules, to_bytes
 from jetsieve.execution.result import versions
 from jetsieve.execution.workers import Answer, Item
-from jetsieve.processors.base import Processor
+from jetsieve.processors.reader import Reader
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -36,12 +36,12 @@ class _Delivery(WorkerPlugin):  # type: ignore[misc]
     tracebacks, and end each worker that joins.
     """
 
-    def __init__(self, processor: Processor) -> None:
+    def __init__(self, processor: Reader) -> None:
         self.versions = {name: versions()[name] for name in _COMPARED}
         self._pickled = to_bytes(processor)
-        self._processor: Processor | None = None
+        self._processor: Reader | None = None
 
-    def processor(self, place: str) -> Processor:
+    def processor(self, place: str) -> Reader:
         with _unpickling:
             if self._processor is None:
                 self._processor = from_bytes(self._pickled, place)
@@ -124,7 +124,7 @@ class DaskWorkers:
         return max(self._threads_present(), self._expected, 1)
 
     def map(
-        self, function: Callable[[Processor, Item], Answer], items: Iterable[Item]
+        self, function: Callable[[Any, Item], Answer], items: Iterable[Item]
     ) -> Iterator[tuple[Item, Answer]]:
         items = iter(items)
         finished = queue.SimpleQueue[Any]()
@@ -194,7 +194,7 @@ class DaskWorkers:
 
 @contextmanager
 def dask_workers(
-    client: Client, processor: Processor, watch: Callable[[], None] | None = None, expected: int = 0
+    client: Client, processor: Reader, watch: Callable[[], None] | None = None, expected: int = 0
 ) -> Iterator[DaskWorkers]:
     """Deliver the processor to a cluster's workers, for the length of the block.
 

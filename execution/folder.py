@@ -1,25 +1,42 @@
-"""A run's output folder: one writer at a time, finished work kept, nothing replaced unasked."""
+"""A run's output folder: one writer at a time, finished work kept, nothing replaced unasked.
+
+A run works in a hidden folder. Whatever was there before stays whole until the new result is, and
+then all of our files are replaced together.
+"""
 
 import fcntl
-import hashlib
+import json
+import logging
 import shutil
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
 
-from jetsieve.atomic import replacing
+from jetsieve.atomic import uninterrupted, write_text
 from jetsieve.errors import InputError
-from jetsieve.execution.ledger import FileRecord
-from jetsieve.execution.merging import differences, merge
-from jetsieve.execution.result import COLUMNS, Result
-from jetsieve.execution.store import PARTIAL, RESULT, load_result, write_result
+from jetsieve.execution.archive import Archive
+from jetsieve.execution.columns import COLUMNS, OUR_NAMES, ColumnFile, common_schema
+from jetsieve.execution.published import FIGURES, TEXTS, remove_published
+from jetsieve.execution.result import Result
+from jetsieve.execution.store import (
+    RESULT,
+    UNFINISHED,
+    from_record,
+    load_result,
+    to_record,
+    write_result,
+)
+from jetsieve.execution.totals import InMemory, Totals
 
-PUBLISHED = ("summary.json", "report.html", "figures", "working_points.csv")
-"""What is made from a result, and so must not outlive it."""
+logger = logging.getLogger(__name__)
 _LOCK = ".lock"
+_STATE = "state.json"
+_FORMAT_1_STATE = "unfinished.zip"
 
 
 @contextmanager
@@ -37,151 +54,139 @@ def locked(path: Path) -> Iterator[None]:
                 f"Another run is writing to {path}. Wait for it, or use another folder."
             ) from None
         try:
+            _move_into_place(path)
             yield
         finally:
             if made and [entry.name for entry in path.iterdir()] == [_LOCK]:
                 shutil.rmtree(path)
 
 
-def clear(path: Path, names: tuple[str, ...] = (*PUBLISHED, RESULT, PARTIAL, COLUMNS)) -> None:
-    for entry in map(path.joinpath, names):
-        if entry.is_dir():
-            shutil.rmtree(entry)
-        else:
-            entry.unlink(missing_ok=True)
-
-
-def refuse_strangers(path: Path) -> None:
+def refuse_users_files(path: Path) -> None:
     """Files of our names that no run of ours wrote are the user's, and we would replace them."""
-    ours = any((path / name).exists() for name in (RESULT, PARTIAL))
-    if not ours and (found := [name for name in (*PUBLISHED, COLUMNS) if (path / name).exists()]):
-        raise InputError(
-            f"{path} holds a {found[0]} that is not from a run. Use another folder, or --overwrite."
-        )
+    if (path / RESULT).exists():
+        return
+    for name in (*TEXTS, FIGURES):
+        if (path / name).exists() and not (path / UNFINISHED).exists():
+            raise InputError(
+                f"{path} holds a {name} that is not from a run. Use another folder, or --overwrite."
+            )
 
 
 def refuse_existing(path: Path) -> None:
-    refuse_strangers(path)
-    if (path / RESULT).exists() or (path / PARTIAL).exists():
+    refuse_users_files(path)
+    if (path / RESULT).exists() or (path / UNFINISHED / _STATE).exists():
         raise InputError(f"{path} holds a result already. Use another folder, or --overwrite.")
 
 
-def store_merged(
-    parts: Sequence[Path], path: Path, overwrite: bool, command: str | None = None
-) -> Result:
-    """Add stored results, and store the sum with their columns. Hold `locked(path)` meanwhile."""
-    if any(
-        path.resolve() in (part.resolve(), part.resolve().parent if part.is_file() else None)
-        for part in parts
-    ):
-        raise InputError(f"{path} is one of the results to add. Write the sum to another folder.")
-    if not overwrite:
-        refuse_existing(path)
-    total = merge(map(load_result, parts))
-    total.command, total.folder = command, path
-    total.scales  # noqa: B018
-    clear(path)
-    for part in parts:
-        for table in ((part.parent if part.is_file() else part) / COLUMNS).glob("*.parquet"):
-            with replacing(path / COLUMNS / table.name) as scratch:
-                shutil.copyfile(table, scratch)
-    write_result(total, path / RESULT)
-    return total
-
-
 class Folder:
-    """Keeps a growing result on disk. Call it only while holding `locked(path)`."""
+    """Keeps a growing result on disk. Use it only while holding `locked(path)`.
 
-    def __init__(self, path: Path, result: Result, overwrite: bool) -> None:
-        """Take over into the planned `result` whatever an earlier try of the same run finished."""
-        self.path, self._result = path, result
-        self._replace = overwrite
+    Args:
+        path: the output folder.
+        overwrite: the run may replace a result of another study.
+    """
+
+    def __init__(self, path: Path, overwrite: bool) -> None:
+        self.path, self.work = path, path.absolute() / UNFINISHED
+        self._overwrite = overwrite
         self._unsaved, self._next_save = False, 0.0
-        result.folder = path
-        if overwrite:
-            return
-        refuse_strangers(path)
-        if stored := next(
-            (path / name for name in (PARTIAL, RESULT) if (path / name).exists()), None
-        ):
-            _adopt(load_result(stored), result, path)
-            finished = {_key(file): file.finished for file in result.ledger.files}
-            for table in (path / COLUMNS).glob("*.parquet"):
-                _, key, start = table.stem.split("_")
-                if not any(first <= int(start) < last for first, last in finished.get(key, ())):
-                    table.unlink()
+        if not overwrite:
+            refuse_users_files(path)
 
-    def add(self, number: int, start: int, tables: list[pa.Table]) -> None:
-        """Write a task's columns. This comes before the task is entered in the ledger."""
-        self._begin()
-        if tables:
-            import pyarrow.parquet as pq
+    def earlier_work(self) -> tuple[Result, dict[str, Path], bool] | None:
+        """Return what an earlier run left, the file of each dataset's sums, and whether it ended."""
+        if (self.work / _STATE).exists():
+            state = json.loads((self.work / _STATE).read_text(encoding="utf-8"))
+            # --overwrite starts anew, but an interrupted one is carried on.
+            if state["overwrite"] or not self._overwrite:
+                files = {name: self.work.parent / file for name, file in state["sums"].items()}
+                return from_record(state["result"], InMemory({}), self.path), files, False
+        if (self.path / RESULT).exists() and not self._overwrite:
+            stored = load_result(self.path)
+            return stored, dict.fromkeys(stored.datasets, self.work.parent / RESULT), True
+        return None
 
-            name = f"{number:06d}_{_key(self._result.ledger.files[number])}_{start:012d}.parquet"
-            with replacing(self.path / COLUMNS / name) as scratch:
-                pq.write_table(pa.concat_tables(tables), scratch, compression="zstd")
+    def write_columns(self, name: str, tables: list[pa.Table]) -> ColumnFile:
+        # The prefix keeps it apart from the files of an earlier try, which count until a checkpoint.
+        return ColumnFile.write(self.work / f"{uuid.uuid4().hex}-{name}", pa.concat_tables(tables))
+
+    def note_progress(self) -> None:
         self._unsaved = True
 
-    def checkpoint(self, now: bool = False) -> None:
+    def checkpoint(self, result: Result, totals: Totals, now: bool = False) -> None:
         """Store the sums so far, spending no more than a twentieth of the time on it."""
         began = time.monotonic()
-        if self._unsaved and (now or began > self._next_save):
-            write_result(self._result, self.path / PARTIAL)
-            self._unsaved = False
-            self._next_save = began + 20 * (time.monotonic() - began)
+        if not self._unsaved or (began < self._next_save and not now):
+            return
+        totals.store_all()
+        state = {
+            "overwrite": self._overwrite,
+            "sums": {
+                k: str(path.relative_to(self.work.parent)) for k, path in totals.files.items()
+            },
+            "result": to_record(result, self.work.parent),
+        }
+        write_text(self.work / _STATE, json.dumps(state))
+        used = {self.work / _STATE, *totals.files.values(), *(x.path for x in _files(result))}
+        for path in self.work.iterdir():
+            if path not in used and path.is_file():
+                path.unlink()
+        self._unsaved = False
+        self._next_save = began + 20 * (time.monotonic() - began)
+        logger.debug("Stored a checkpoint in %.2f s", time.monotonic() - began)
 
-    def finish(self) -> None:
-        self._drop_replaced()
-        if (self.path / PARTIAL).exists() or self._unsaved:
-            clear(self.path, PUBLISHED)
-        write_result(self._result, self.path / RESULT)
-        (self.path / PARTIAL).unlink(missing_ok=True)
+    def finish(self, result: Result, is_part: bool = False) -> None:
+        """Store the result in place of any other, and make it read from there.
 
-    def _drop_replaced(self) -> None:
-        # Not before there is something to put in its place, so a mistyped run destroys nothing.
-        if self._replace:
-            clear(self.path)
-            self._replace = False
+        A part of a batch cannot be normalised by itself, so its columns keep their weights.
+        """
+        shutil.rmtree(self.work / COLUMNS, ignore_errors=True)
+        parts = sorted(_files(result), key=_final_name)
+        staged = []
+        if parts:
+            schema = common_schema(parts)
+            reweighting = None if is_part else result.reweighting()
+            for part in parts:
+                table = part.read()
+                table = table.cast(pa.schema(schema.field(name) for name in table.column_names))
+                table = reweighting.apply(table) if reweighting else table
+                staged.append(ColumnFile.write(self.work / COLUMNS / _final_name(part), table))
+        write_result(replace(result, column_parts=list(staged)), self.work / RESULT)
+        # The result is safe, and a checkpoint from here on would describe files that are gone.
+        self._unsaved = False
+        _move_into_place(self.path)
+        result.folder, result.sums = self.path, Archive(self.path / RESULT)
+        final = self.work.parent / COLUMNS
+        result.column_parts = [ColumnFile(final / x.path.name, x.digest) for x in staged]
+        logger.info("Stored the result in %s", self.path)
 
-    def _begin(self) -> None:
-        self._drop_replaced()
-        if self._result.settings["save_columns"] and not any(
-            (self.path / x).exists() for x in (PARTIAL, RESULT)
-        ):
-            # Columns must never lie there without a ledger that says which of them count.
-            write_result(self._result, self.path / PARTIAL)
+
+def _files(result: Result) -> list[ColumnFile]:
+    return [part for part in result.column_parts if isinstance(part, ColumnFile)]
 
 
-def _key(file: FileRecord) -> str:
-    return hashlib.sha256(file.identity.encode()).hexdigest()[:12]
+def _final_name(file: ColumnFile) -> str:
+    return file.path.name.rpartition("-")[2]
 
 
-def _adopt(stored: Result, plan: Result, path: Path) -> None:
-    def refuse(reason: str) -> InputError:
-        return InputError(
-            f"{path} holds {reason}. Use another folder, or --overwrite to start anew."
-        )
-
-    if unlike := differences(stored, plan):
-        raise refuse(f"a run with another {' and '.join(unlike)}")
-    planned = {(file.dataset, file.path, file.tree): file for file in plan.ledger.files}
-    if stored.complete and (path / RESULT).exists():
-        if planned.keys() != {(f.dataset, f.path, f.tree) for f in stored.ledger.files}:
-            raise refuse("the result of other files")
-        if (stored.metadata, stored.luminosity) != (plan.metadata, plan.luminosity):
-            raise refuse("a result with other cross-sections or another luminosity")
-    for old in stored.ledger.files:
-        if not old.finished:
-            continue
-        new = planned.get((old.dataset, old.path, old.tree))
-        if new and not new.error and (old.identity, old.stamp) != (new.identity, new.stamp):
-            raise refuse(f"work on {old.path}, which has changed since")
-        if new is None or (not new.error and old.finished[-1][1] > new.planned):
-            raise refuse(f"work on {old.path} that this run does not ask for")
-        if new.error:
-            # What was summed before the file went away still counts.
-            vars(new).update(vars(old), failed=[])
-        else:
-            new.finish(old.finished)
-    plan.tallies |= {name: tally for name, tally in stored.tallies.items() if name in plan.tallies}
-    plan.ledger.chunks = stored.ledger.chunks
+def _move_into_place(path: Path) -> None:
+    """Replace our files by a result that is ready. If this is cut short, it can be done again."""
+    work = path / UNFINISHED
+    if not (work / RESULT).exists():
+        return
+    new_columns = Archive(work / RESULT).record()["columns"]
+    with uninterrupted():
+        (work / _STATE).unlink(missing_ok=True)
+        remove_published(path)
+        for old in (path / COLUMNS).glob("*.parquet"):
+            if OUR_NAMES.fullmatch(old.name) and f"{COLUMNS}/{old.name}" not in new_columns:
+                old.unlink()
+        for new in (work / COLUMNS).glob("*.parquet"):
+            (path / COLUMNS).mkdir(exist_ok=True)
+            new.replace(path / COLUMNS / new.name)
+        # It stays if it holds anything.
+        with suppress(OSError):
+            (path / COLUMNS).rmdir()
+        (work / RESULT).replace(path / RESULT)
+        (path / _FORMAT_1_STATE).unlink(missing_ok=True)
+    shutil.rmtree(work, ignore_errors=True)

@@ -1,12 +1,48 @@
 """Which entries of which files were planned, are finished, and have failed."""
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from jetsieve.errors import InputError
 
 Range = tuple[int, int]
+
+
+def joined(ranges: Iterable[Range]) -> list[Range]:
+    """Return the same entries as the fewest ranges, in order."""
+    found: list[Range] = []
+    for start, stop in sorted((start, stop) for start, stop in ranges if start < stop):
+        if found and start <= found[-1][1]:
+            found[-1] = found[-1][0], max(stop, found[-1][1])
+        else:
+            found.append((start, stop))
+    return found
+
+
+def without(ranges: Iterable[Range], others: list[Range]) -> Iterator[Range]:
+    """Yield the entries of `ranges` that are not among the `others`, which are in order."""
+    for position, stop in ranges:
+        for other_start, other_stop in others:
+            if other_start < stop and other_stop > position:
+                if position < other_start:
+                    yield position, other_start
+                position = other_stop
+        if position < stop:
+            yield position, stop
+
+
+def count(ranges: Iterable[Range]) -> int:
+    return sum(stop - start for start, stop in ranges)
+
+
+class Probe(NamedTuple):
+    """What the user's functions gave on one chunk. A resumed run must get the same."""
+
+    start: int
+    stop: int
+    digest: str
 
 
 @dataclass
@@ -21,41 +57,44 @@ class FileRecord:
     """The time of the last change, for a format whose identity could miss one."""
     layout: str = ""
     caveat: str | None = None
-    weighted: bool = False
-    """It has generator weights."""
+    is_simulation: bool = False
     generated: tuple[int, float] | None = None
     """The events and their weight sum before any skim, if the file says."""
     entries: int = 0
-    planned: int = 0
-    """Entries to process, from the first. Fewer than `entries` in a trial."""
+    first_events: list[int] = field(default_factory=list)
+    """Their keys, by which another file that holds them too is found out."""
+    probe: Probe | None = None
+    planned: list[Range] = field(default_factory=list)
+    """The entries to process. A trial, or a fileset with steps, leaves some out."""
     finished: list[Range] = field(default_factory=list)
     failed: list[tuple[int, int, str]] = field(default_factory=list)
 
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "FileRecord":
+        """JSON has no tuples, so they are put back."""
+        record = cls(**fields)
+        record.planned, record.finished = joined(record.planned), joined(record.finished)
+        record.failed = [(start, stop, reason) for start, stop, reason in record.failed]
+        record.probe = Probe(*record.probe) if record.probe else None
+        return record
+
     @property
     def done(self) -> int:
-        return sum(stop - start for start, stop in self.finished)
+        return count(self.finished)
 
-    def finish(self, ranges: Iterable[Range]) -> None:
+    def finish(self, ranges: list[Range]) -> None:
         """Mark entries as summed. Nothing can be marked twice, so nothing can be counted twice."""
-        joined: list[Range] = []
-        for start, stop in sorted((start, stop) for start, stop in (*self.finished, *ranges)):
-            if joined and start < joined[-1][1]:
-                raise InputError(
-                    f"Entries {start} to {min(stop, joined[-1][1])} of {self.path} would be "
-                    "counted twice. Only results of different events can be added."
-                )
-            if joined and start == joined[-1][1]:
-                start = joined.pop()[0]
-            joined.append((start, stop))
-        self.finished = joined
+        together = joined([*self.finished, *ranges])
+        if twice := self.done + count(ranges) - count(together):
+            raise InputError(
+                f"{twice} entries of {self.path} would be counted twice. Only results of "
+                "different events can be added."
+            )
+        self.finished = together
 
-    def gaps(self) -> Iterator[Range]:
+    def gaps(self) -> list[Range]:
         """The planned entries that are not finished."""
-        position = 0
-        for start, stop in (*self.finished, (self.planned, self.planned)):
-            if position < min(start, self.planned):
-                yield position, min(start, self.planned)
-            position = stop
+        return list(without(self.planned, self.finished))
 
 
 @dataclass
@@ -65,6 +104,8 @@ class Ledger:
     """For each dataset, the files that a trial did not open."""
     chunks: int = 0
     """Finished so far."""
+    user_files: dict[str, str | None] = field(default_factory=dict)
+    """The digest of each file that the user's functions read."""
 
     @property
     def complete(self) -> bool:
@@ -74,13 +115,25 @@ class Ledger:
 
     def failures(self) -> list[dict[str, Any]]:
         """What could not be read. `entries` is None for a file that would not open."""
-        return [
-            {"dataset": file.dataset, "file": file.path, "entries": entries, "reason": reason}
-            for file in self.files
-            for entries, reason in (
-                [(None, file.error)] if file.error else [([a, b], why) for a, b, why in file.failed]
-            )
-        ]
+        found: list[dict[str, Any]] = []
+        for file in self.files:
+            place = {"dataset": file.dataset, "file": file.path}
+            if file.error:
+                found.append(place | {"entries": None, "reason": file.error})
+            for start, stop, reason in file.failed:
+                found.append(place | {"entries": [start, stop], "reason": reason})
+        return found
 
-    def of(self, dataset: str) -> list[FileRecord]:
-        return [file for file in self.files if file.dataset == dataset]
+    def by_dataset(self) -> dict[str, list[FileRecord]]:
+        files: dict[str, list[FileRecord]] = defaultdict(list)
+        for file in self.files:
+            files[file.dataset].append(file)
+        return files
+
+    def note_user_files(self, digests: Mapping[str, str | None]) -> None:
+        for path, digest in digests.items():
+            if self.user_files.setdefault(path, digest) != digest:
+                raise InputError(
+                    f"{path}, which your functions read, was not the same for all events. Run "
+                    "them all with one version of it."
+                )

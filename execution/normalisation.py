@@ -1,17 +1,22 @@
 """The one factor by which a dataset's histograms are scaled, at the very end."""
 
 from jetsieve.errors import InputError
-from jetsieve.execution.ledger import Ledger
+from jetsieve.execution.ledger import FileRecord
 from jetsieve.inputs.fileset import Metadata
 
 
-def check_normalisable(name: str, metadata: Metadata, ledger: Ledger) -> None:
-    """Refuse, before any work is done, a cross-section that has no clear sum of weights."""
+def check_normalisable(
+    name: str, metadata: Metadata, listed: list[FileRecord], left_out: int
+) -> None:
+    """Refuse, before any work is done, a cross-section that has no clear sum of weights.
+
+    `listed` are the dataset's files that were tried, and `left_out` counts the others.
+    """
     if metadata.xsec is None:
         return
-    files = [file for file in ledger.of(name) if not file.error]
+    files = [file for file in listed if not file.error]
     if metadata.sumw is not None:
-        if len(files) < len(ledger.of(name)) or ledger.left_out.get(name):
+        if len(files) < len(listed) or left_out:
             raise InputError(
                 f"The 'sumw' of {name} stands for all of its files, and some are left out or "
                 "cannot be opened. Use 'skim: true' instead, which takes each file's own from its "
@@ -32,24 +37,27 @@ def check_normalisable(name: str, metadata: Metadata, ledger: Ledger) -> None:
 
 
 def scale_of(
-    name: str, metadata: Metadata, ledger: Ledger, sum_weights: float, luminosity: float | None
+    name: str,
+    metadata: Metadata,
+    files: list[FileRecord],
+    sum_weights: float,
+    luminosity: float | None,
 ) -> float:
     """Cross-section × luminosity over the weights of the entries that were summed.
 
     Without a luminosity the result is in pb, and without a cross-section the scale is 1.
     """
-    files = ledger.of(name)
     done, entries = sum(file.done for file in files), sum(file.entries for file in files)
     if metadata.xsec is None or not done:
         return 1.0
     if metadata.sumw is not None:
         sum_weights = metadata.sumw * done / entries
     elif metadata.skim:
-        # A file that the skim emptied still stands for all of its generated events.
-        shares = (
-            (f.generated[1], f.done / f.entries if f.entries else 1) for f in files if f.generated
-        )
-        sum_weights = sum(total * share for total, share in shares)
+        sum_weights = 0.0
+        for file in files:
+            if file.generated:
+                # A file that the skim emptied still stands for all of its generated events.
+                sum_weights += file.generated[1] * (file.done / file.entries if file.entries else 1)
     if sum_weights <= 0:
         raise InputError(
             f"The weights of {name} add up to {sum_weights:g}, so it cannot be normalised. Use "

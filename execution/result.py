@@ -2,21 +2,36 @@
 
 import functools
 import html
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import hist
+import numpy as np
 import pyarrow as pa
 
 from jetsieve.errors import InputError
+from jetsieve.execution.columns import ColumnFile, Reweighting, read_columns
 from jetsieve.execution.ledger import Ledger
 from jetsieve.execution.normalisation import scale_of
 from jetsieve.inputs.fileset import Metadata
-from jetsieve.processors.tally import Book, Tally, to_histograms
+from jetsieve.kernels.arrays import Floats
+from jetsieve.kernels.sparse_histogram import FilledBins, SparseHistogram
+from jetsieve.processors.axes import NOMINAL, VARIED, Binning, Binnings
+from jetsieve.processors.decorrelation_histograms import signal_factors
+from jetsieve.processors.histograms import choose, to_hist
+from jetsieve.processors.reader import check_lumi_mask
+from jetsieve.processors.study import Inputs
+from jetsieve.processors.sums import SumsStore
 
-COLUMNS = "columns"
+Names = str | Iterable[str] | None
+"""One, several, or by default all."""
+_REMEMBERED = 16
+"""Sums over several datasets, which a figure or a table asks for again and again."""
 
 
 @functools.cache
@@ -29,72 +44,205 @@ def versions() -> dict[str, str]:
 
 @dataclass(repr=False, eq=False)
 class Result:
+    """What `js.run`, `js.merge` and `js.load_result` return.
+
+    Its histograms are read a dataset at a time, when they are asked for.
+
+    Example:
+        >>> result = js.run(js.PileupProcessor(), js.sample("ttbar"))
+        >>> result.histograms["mlpl_4_all"]["ttbar", "nominal", "signal", :]
+        >>> result.counts["ttbar"]["events_signal"]
+    """
+
     job: str
     settings: dict[str, Any]
     """Everything that decided the histograms, resolved."""
-    book: Book
-    tallies: dict[str, Tally]
-    """Unscaled, by dataset."""
+    binnings: Binnings
+    sums: SumsStore
+    """Unscaled."""
+    counts: dict[str, Counter[str]]
+    """By dataset: the events read, their sum of weights, and what was selected or left out."""
     metadata: dict[str, Metadata]
+    inputs: dict[str, Inputs]
+    """By dataset: the branches that were read for each quantity."""
     ledger: Ledger
     luminosity: float | None = None
     """fb⁻¹."""
     fitted_on: list[str] = field(default_factory=list)
     """Input files that a model was also fitted on."""
+    origin: dict[str, Any] | None = None
+    """What a tagger that is fitted on the saved columns is to remember of them."""
     command: str | None = None
     versions: dict[str, str] = field(default_factory=versions)
+    first_format: int = 2
+    """The format in which the histograms were filled."""
     folder: Path | None = None
-    tables: list[pa.Table] = field(default_factory=list)
-
-    @functools.cached_property
-    def histograms(self) -> dict[str, hist.Hist]:
-        """By name, each with a `dataset` axis, and scaled where a cross-section was given."""
-        return to_histograms(self.book, self.tallies, self.scales)
+    column_parts: list[ColumnFile | pa.Table] = field(default_factory=list)
+    _totals: dict[Any, FilledBins] = field(default_factory=dict, init=False)
 
     @property
-    def scales(self) -> dict[str, float]:
-        return {
-            name: scale_of(
-                name, self.metadata[name], self.ledger, tally.counts["sum_weights"], self.luminosity
-            )
-            for name, tally in self.tallies.items()
-        }
-
-    @property
-    def counts(self) -> dict[str, dict[str, float]]:
-        """By dataset: the events read, their sum of weights, and what was selected or left out."""
-        return {name: dict(tally.counts) for name, tally in self.tallies.items()}
+    def datasets(self) -> list[str]:
+        return list(self.counts)
 
     @property
     def events_read(self) -> int:
-        return sum(tally.counts["events_read"] for tally in self.tallies.values())
+        return sum(counts["events_read"] for counts in self.counts.values())
 
     @property
     def complete(self) -> bool:
+        """Whether every entry of every file that was given has been summed."""
         return self.ledger.complete
+
+    @functools.cached_property
+    def scales(self) -> dict[str, float]:
+        """Each dataset's factor: cross-section × luminosity over its sum of weights, or else 1."""
+        return self._find_scales()
+
+    def _find_scales(self) -> dict[str, float]:
+        files = self.ledger.by_dataset()
+        return {
+            name: scale_of(
+                name, self.metadata[name], files[name], counts["sum_weights"], self.luminosity
+            )
+            for name, counts in self.counts.items()
+        }
+
+    def check_datasets(self) -> None:
+        """Refuse a finished dataset that cannot be normalised, or that its mask has emptied."""
+        self._find_scales()
+        for name, counts in self.counts.items():
+            check_lumi_mask(name, counts)
+
+    @functools.cached_property
+    def histograms(self) -> Mapping[str, hist.Hist]:
+        """By name, each with a `dataset` axis, and scaled where a cross-section was given."""
+        return _Histograms(self)
+
+    def histogram(
+        self,
+        name: str,
+        datasets: Names = None,
+        variations: Names = None,
+        score_range: tuple[float, float] | None = None,
+    ) -> hist.Hist:
+        """Return a part of `histograms[name]`, with the same axes.
+
+        Args:
+            name: The histogram.
+            datasets: Those to include. By default, all.
+            variations: The same for the `variation` axis.
+            score_range: Give a tagger's score its finest bins, between these two values. Only the
+                nominal histograms have them.
+        """
+        binning = self.binning(name)
+        if variations is not None and not binning.variations:
+            raise InputError(f"The histogram {name} has no variations. Leave them out.")
+        scales = {x: self.scales[x] for x in choose("dataset", datasets, self.counts)}
+        labels = choose("variation", variations, binning.variations)
+        return to_hist(self.sums, name, binning, scales, labels, score_range)
+
+    def binning(self, name: str) -> Binning:
+        if name not in self.binnings:
+            raise InputError(
+                f"The result has no histogram {name}. It has: {', '.join(self.binnings)}."
+            )
+        return self.binnings[name]
+
+    def total(self, name: str, datasets: Names = None, variation: str = NOMINAL) -> FilledBins:
+        """Return one variation of a histogram, scaled and summed over datasets."""
+        binning, chosen = self.binning(name), tuple(choose("dataset", datasets, self.counts))
+        key = name, chosen, variation
+        if key in self._totals:
+            return self._totals[key]
+        block, column = NOMINAL, 0
+        if variation != NOMINAL:
+            choose("variation", variation, binning.variations or [NOMINAL])
+            block, column = VARIED, binning.variations.index(variation) - 1
+        total: SparseHistogram | None = None
+        for dataset in chosen:
+            filled = self.sums.read(dataset, name, block)
+            if filled is None:
+                continue
+            own = np.ascontiguousarray(filled.sums[:, column : column + 1])
+            scaled = FilledBins(filled.bins, own).scaled(self.scales[dataset])
+            if total is None:
+                total = SparseHistogram.holding(scaled, binning.shape(block))
+            else:
+                total.add(scaled)
+        found = (total or SparseHistogram(binning.shape(block))).contents()
+        if len(chosen) > 1:
+            if len(self._totals) >= _REMEMBERED:
+                del self._totals[next(iter(self._totals))]
+            self._totals[key] = found
+        return found
+
+    def dense_total(self, name: str, datasets: Names = None, variation: str = NOMINAL) -> Floats:
+        """Return `total` as (…, 2) sums of weights and their squares, flow bins included."""
+        shape = self.binning(name).shape(NOMINAL if variation == NOMINAL else VARIED)
+        filled, dense = self.total(name, datasets, variation), np.zeros((math.prod(shape), 2))
+        dense[filled.bins] = filled.sums[:, 0]
+        return dense.reshape(*shape, 2)
+
+    def reweighting(self) -> Reweighting:
+        """Return what takes the saved rows' generator weights to those that the study uses."""
+        if self.job != "decorrelation":
+            return Reweighting(self.scales)
+        pt_edges = self.binning("jets").bins("pt").edges
+        return Reweighting(self.scales, (pt_edges, signal_factors(self.dense_total("jets"))))
 
     @property
     def columns(self) -> pa.Table:
         """The rows that `save_columns` kept, as one Arrow table in memory."""
-        import pyarrow.parquet as pq
-
-        paths = sorted((self.folder / COLUMNS).glob("*.parquet")) if self.folder else []
-        tables = self.tables or [pq.ParquetFile(path).read() for path in paths]
-        if not tables:
+        if not self.column_parts:
             raise InputError("This result has no columns. Run with save_columns=True.")
-        return pa.concat_tables(tables, promote_options="permissive")
+        return read_columns(self.column_parts, self.reweighting(), self.origin)
 
     def __repr__(self) -> str:
         state = "complete" if self.complete else "INCOMPLETE"
-        lines = [
-            f"{self.job} result, {state}: {self.events_read:,} events in "
-            f"{len(self.ledger.files)} files"
-        ]
-        lines += [
-            f"  {name}: {tally.counts['events_read']:,} events"
-            for name, tally in self.tallies.items()
-        ]
-        return "\n".join([*lines, f"  histograms: {', '.join(self.book)}"])
+        files = len(self.ledger.files)
+        lines = [f"{self.job} result, {state}: {self.events_read:,} events in {files} files"]
+        lines += [f"  {name}: {x['events_read']:,} events" for name, x in self.counts.items()]
+        return "\n".join([*lines, f"  histograms: {', '.join(self.binnings)}"])
 
     def _repr_html_(self) -> str:
         return f'<pre style="white-space: pre-wrap">{html.escape(repr(self))}</pre>'
+
+
+def require_result(given: object, job: str | None = None) -> Result:
+    """Refuse anything but a result, or one of the other job."""
+    if not isinstance(given, Result):
+        raise InputError(
+            f"This needs a result, and was given a {type(given).__name__}. js.run returns one, and "
+            "js.load_result opens a stored one."
+        )
+    if job and given.job != job:
+        raise InputError(f"This needs a {job} result, and was given one of {given.job}.")
+    return given
+
+
+class _Histograms(Mapping[str, hist.Hist]):
+    """Builds a histogram when it is asked for, and keeps only the last."""
+
+    def __init__(self, result: Result) -> None:
+        self._result = result
+        self._last: dict[str, hist.Hist] = {}
+
+    def __getitem__(self, name: str) -> hist.Hist:
+        if name not in self:
+            raise KeyError(name)
+        if name not in self._last:
+            self._last.clear()
+            self._last[name] = self._result.histogram(name)
+        return self._last[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._result.binnings
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._result.binnings)
+
+    def __len__(self) -> int:
+        return len(self._result.binnings)
+
+    def __repr__(self) -> str:
+        return f"Histograms: {', '.join(self)}"

@@ -1,30 +1,32 @@
 """Sum a processor over a fileset."""
 
-import functools
-import signal
-import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from jetsieve.errors import InputError, JetsieveError, ReadError
 from jetsieve.execution.folder import Folder, locked
-from jetsieve.execution.plan import chunks_left, list_files, make_plan, refuse_missing, tasks_left
+from jetsieve.execution.opening import last_opened
+from jetsieve.execution.plan import Plan, make_plan
+from jetsieve.execution.resolving import check_request, refuse_missing
 from jetsieve.execution.result import Result
+from jetsieve.execution.resuming import adopt, reason_against
 from jetsieve.execution.settings import PlanSettings, RunSettings
-from jetsieve.execution.tasks import Task, last_opened, run_task
+from jetsieve.execution.summing import Driver
 from jetsieve.execution.workers import InProcess, Workers
 from jetsieve.inputs.fileset import Fileset, resolve
 from jetsieve.kernels.threads import available_cores
-from jetsieve.processors.base import Processor
+from jetsieve.processors.job import Job
 from jetsieve.progress import progress_bar
 
-Start = Callable[[Processor], AbstractContextManager[Workers]]
+logger = logging.getLogger(__name__)
+Start = Callable[[Job[Any]], AbstractContextManager[Workers]]
 
 
 def execute(
-    processor: Processor,
+    job: Job[Any],
     fileset: Fileset,
     settings: RunSettings,
     *,
@@ -40,108 +42,92 @@ def execute(
     `publish` is called with the stored result while the folder is still held.
     """
     datasets = resolve(fileset)
-    ledger = list_files(processor, datasets, settings)
+    check_request(job, datasets, settings)
     # Another's cluster may see files that this machine does not.
     if not (settings.skip_bad_files or client or settings.scheduler):
-        refuse_missing(ledger)
-    processor.prepare(datasets)
+        refuse_missing(datasets, settings.max_files)
     with ExitStack() as held:
+        folder = None
         if output:
             held.enter_context(locked(output))
-        with start(processor) if start else _workers(processor, settings, client) as workers:
-            result = make_plan(processor, datasets, ledger, settings, workers)
+            folder = Folder(output, settings.overwrite)
+        with start(job) if start else _workers(job, settings, client) as workers:
+            plan = make_plan(job, datasets, settings, workers)
+            result = plan.result
             result.command = command
-            folder = Folder(output, result, settings.overwrite) if output else None
-            tasks = tasks_left(result.ledger, settings.chunk_size, workers.threads)
-            total = chunks_left(result.ledger, settings.chunk_size)
-            with progress_bar("Chunks", total, progress) as advance:
-                sum_tasks(processor, tasks, result, settings, workers, folder, advance)
-        conclude(result, settings, folder)
+            driver = Driver(job, result, plan.study.first_events, folder)
+            held.callback(driver.totals.close)
+            if folder:
+                driver.totals.files = _resume(folder, plan, settings, workers)
+            chunks = plan.chunks_left(settings.chunk_size)
+            logger.info("Summing %d chunks on %d threads", chunks, workers.threads)
+            with progress_bar("Chunks", chunks, progress) as advance:
+                tasks = plan.tasks_left(settings.chunk_size, workers.threads)
+                driver.run(tasks, settings, workers, advance)
+        try:
+            _refuse_failures(result, settings, folder)
+            result.check_datasets()
+        except JetsieveError:
+            driver.checkpoint()
+            raise
+        driver.finish()
         if publish:
             publish(result)
     return result
 
 
-def sum_tasks(
-    processor: Processor,
-    tasks: Iterable[Task],
-    result: Result,
-    settings: PlanSettings,
-    workers: Workers,
-    folder: Folder | None,
-    advance: Callable[[int], None],
-) -> None:
-    """Add each task to `result` as it completes. However this ends, finished work is kept."""
-    tables = []
+def _resume(
+    folder: Folder, plan: Plan, settings: PlanSettings, workers: Workers
+) -> dict[str, Path]:
+    """Take over an earlier try of the same run, and return the files that hold its sums."""
+    found = folder.earlier_work()
+    if found is None:
+        return {}
+    earlier, sums, is_finished = found
     try:
-        for task, outcome in workers.map(
-            functools.partial(run_task, retries=settings.retries), tasks
-        ):
-            file = result.ledger.files[task.number]
-            tally = result.tallies[file.dataset]
-            # One file in the wrong units must not hide among a dataset's good ones.
-            processor.check(f"{file.path} ({file.dataset})", outcome.tally)
-            with _uninterrupted():
-                if folder and outcome.finished:
-                    folder.add(task.number, outcome.finished[0][0], outcome.tables)
-                elif outcome.tables:
-                    tables.append(((task.number, task.start), outcome.tables))
-                file.finish(outcome.finished)
-                file.failed = sorted(
-                    {(a, b): (a, b, why) for a, b, why in (*file.failed, *outcome.failed)}.values()
-                )
-                tally += outcome.tally
-                result.ledger.chunks += len(outcome.finished)
-            if folder:
-                folder.checkpoint()
-            advance(len(outcome.finished) + len(outcome.failed))
-        for name, tally in result.tallies.items():
-            processor.check(name, tally)
-    except BaseException:
-        if folder:
-            # If the disk is what failed, the last checkpoint stands and the first error is told.
-            with suppress(OSError):
-                folder.checkpoint(now=True)
-        raise
-    finally:
-        last_opened.close()
-    result.tables = [
-        table for _, some in sorted(tables, key=lambda pair: pair[0]) for table in some
-    ]
+        if reason := reason_against(earlier, is_finished, plan, settings, workers):
+            raise InputError(
+                f"{folder.path} holds {reason}. Use another folder, or --overwrite to start anew."
+            )
+        return adopt(earlier, sums, plan.result)
+    except InputError as refusal:
+        if not settings.overwrite:
+            raise
+        logger.info("Starting anew. %s", refusal)
+        return {}
 
 
-def conclude(result: Result, settings: PlanSettings, folder: Folder | None) -> None:
-    """Store the result, unless something could not be read and that was not allowed for."""
+def _refuse_failures(result: Result, settings: PlanSettings, folder: Folder | None) -> None:
+    """Stop if something could not be read, unless that was allowed for."""
     failures = result.ledger.failures()
-    if failures and not (settings.skip_bad_files and result.events_read):
-        if folder:
-            folder.checkpoint(now=True)
-        more = f" {len(failures) - 1} more files or chunks failed too." if len(failures) > 1 else ""
-        kept = (
-            f" The rest is kept in {folder.path}: repeat the command to do only what is left,"
-            if folder
-            else ""
+    if not failures or (settings.skip_bad_files and result.events_read):
+        return
+    message = failures[0]["reason"]
+    if len(failures) > 1:
+        message += f" {len(failures) - 1} more files or chunks failed too."
+    if result.events_read and folder:
+        message += (
+            f" The rest is kept in {folder.path}: repeat the command to do only what is left, or "
+            "add --skip-bad-files."
         )
-        cure = f"{kept} or add --skip-bad-files." if folder else " Or run with skip_bad_files=True."
-        raise ReadError(f"{failures[0]['reason']}{more}{cure if result.events_read else ''}")
-    try:
-        result.scales  # noqa: B018
-    except JetsieveError:
-        if folder:
-            folder.checkpoint(now=True)
-        raise
-    if folder:
-        folder.finish()
+    elif result.events_read:
+        message += " Or run with skip_bad_files=True."
+    raise ReadError(message)
 
 
 @contextmanager
-def _workers(processor: Processor, settings: RunSettings, client: Any) -> Iterator[Workers]:
+def _workers(job: Job[Any], settings: RunSettings, client: Any) -> Iterator[Workers]:
     if client is not None and settings.scheduler:
         raise InputError("Give a client or a scheduler's address, and not both.")
-    local = client is None and settings.scheduler is None
-    if local and settings.executor == "local" and (settings.workers or 1) == 1:
+    is_ours = client is None and settings.scheduler is None
+    in_process = is_ours and settings.executor == "local" and (settings.workers or 1) == 1
+    if not is_ours and settings.workers:
+        raise InputError("A running cluster has its own workers, so leave --workers out.")
+    if settings.host and (in_process or not is_ours):
+        raise InputError("--host is for a cluster that jetsieve starts. Leave it out.")
+    if in_process:
         try:
-            yield InProcess(processor)
+            yield InProcess(job)
         finally:
             last_opened.close()
         return
@@ -151,11 +137,9 @@ def _workers(processor: Processor, settings: RunSettings, client: Any) -> Iterat
     from jetsieve.execution.local_cluster import local_cluster
 
     with ExitStack() as stack:
-        if local:
+        if is_ours:
             count = settings.workers or available_cores()
-            client = stack.enter_context(
-                local_cluster(count, settings.host, processor.settings.device)
-            )
+            client = stack.enter_context(local_cluster(count, settings.host, job.settings.device))
         elif client is None:
             try:
                 client = stack.enter_context(
@@ -166,22 +150,4 @@ def _workers(processor: Processor, settings: RunSettings, client: Any) -> Iterat
                     f"Cannot connect to a Dask scheduler at {settings.scheduler} ({error}). Check "
                     "the address, and for TLS the certificates in Dask's configuration."
                 ) from None
-        yield stack.enter_context(dask_workers(client, processor))
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Put off Ctrl-C, so that the sums and the ledger are never stored out of step."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    caught: list[int] = []
-    stops = signal.SIGINT, signal.SIGTERM
-    previous = [signal.signal(stop, lambda number, _: caught.append(number)) for stop in stops]
-    try:
-        yield
-    finally:
-        for stop, handler in zip(stops, previous, strict=True):
-            signal.signal(stop, handler)
-    for number in caught:
-        signal.raise_signal(number)
+        yield stack.enter_context(dask_workers(client, job))

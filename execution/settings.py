@@ -18,6 +18,8 @@ class PlanSettings(Settings):
     """For a trial: read only this many chunks of each dataset."""
     retries: NonNegativeInt = 3
     """Further tries of a failed read, each after twice the wait of the last."""
+    timeout: PositiveFloat = 30.0
+    """Seconds for which a server may send nothing, before a read counts as failed."""
     skip_bad_files: bool = False
     """Finish without what cannot be read, and mark the result as incomplete."""
     overwrite: bool = False

@@ -1,26 +1,31 @@
-"""The work that a worker does: describe a file, or sum consecutive chunks of one."""
+"""The work that a worker does: describe a file, sum consecutive chunks of one, or probe a chunk."""
 
 import functools
-import threading
-import time
-from collections.abc import Callable
+import logging
+from collections import Counter
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 import pyarrow as pa
 
 from jetsieve.errors import InputError, ReadError
-from jetsieve.execution.ledger import FileRecord, Range
+from jetsieve.execution.ledger import FileRecord, Probe, Range
+from jetsieve.execution.opening import last_opened, retrying, stamp_of
+from jetsieve.execution.settings import PlanSettings
 from jetsieve.inputs.chunk import Chunk
+from jetsieve.inputs.fileset import Metadata
 from jetsieve.inputs.sources.base import Source, reading
-from jetsieve.inputs.sources.opening import container_of, open_source
-from jetsieve.processors.base import Processor
-from jetsieve.processors.tally import Tally
+from jetsieve.kernels.arrays import Integers
+from jetsieve.processors.fingerprint import file_digest
+from jetsieve.processors.job import Job
+from jetsieve.processors.reader import Loaded, Reader
+from jetsieve.processors.study import DatasetRecord
+from jetsieve.processors.sums import Contents, Sums
 
-T = TypeVar("T")
-FIRST_WAIT = 0.25
-"""Seconds before the first retry of a local read. A remote one waits four times as long."""
+logger = logging.getLogger(__name__)
+_FIRST_EVENTS = 5
+_ENTRIES_SEARCHED = 200
+"""For a file's first events with jets."""
 
 
 @dataclass(frozen=True)
@@ -28,112 +33,120 @@ class Task:
     number: int
     """Of the file in the ledger."""
     file: FileRecord
+    record: DatasetRecord
+    shared_columns: frozenset[str]
     start: int
     stop: int
-    chunk_size: int
+    sought: Integers
+    """The keys of other files' first events, which this file must not hold."""
     copy: str | None = None
     """The name under which a batch job was sent the file."""
 
 
 @dataclass
 class Outcome:
-    tally: Tally = field(default_factory=Tally)
+    contents: Contents = field(default_factory=dict)
+    counts: Counter[str] = field(default_factory=Counter)
     finished: list[Range] = field(default_factory=list)
     failed: list[tuple[int, int, str]] = field(default_factory=list)
     tables: list[pa.Table] = field(default_factory=list)
+    found: set[int] = field(default_factory=set)
+    """Those of the task's `sought` events that it met."""
+    probe: Probe | None = None
+    user_files: dict[str, str | None] = field(default_factory=dict)
 
 
-class _LastOpened(threading.local):
-    """Opening a wide NanoAOD takes a second, so a thread keeps the file of its last task open."""
+def describe_file(
+    job: Reader, listed: tuple[FileRecord, Metadata], settings: PlanSettings
+) -> tuple[FileRecord, DatasetRecord | None]:
+    """Open a file, and return what it is and how it is to be read.
 
-    key: object = None
-    source: Source | None = None
-
-    def open(self, file: FileRecord, copy: str | None = None) -> Source:
-        if self.source is None or self.key != (file.path, file.tree, file.identity, file.stamp):
-            self.close()
-            self.source = open_source(copy or file.path, file.tree)
-            self.source.path = file.path
-            self.key = (
-                file.path,
-                file.tree,
-                self.source.identity,
-                file.stamp if copy else _stamp(file.path),
-            )
-        return self.source
-
-    def close(self) -> None:
-        if self.source is not None:
-            self.source.close()
-        self.key = self.source = None
-
-
-last_opened = _LastOpened()
-
-
-def _stamp(path: str) -> int:
-    return 0 if "://" in path or container_of(path) == "root" else Path(path).stat().st_mtime_ns
-
-
-def _retrying(action: Callable[[], T], path: str, retries: int) -> T:
-    for attempt in range(retries):
-        try:
-            return action()
-        except ReadError:
-            last_opened.close()
-            time.sleep(FIRST_WAIT * 2**attempt * (4 if "://" in path else 1))
-    return action()
-
-
-def describe_file(processor: Processor, file: FileRecord, retries: int) -> FileRecord:
-    """Open a file and check that it can feed the processor.
-
-    One that will not open gets an `error`.
+    One that cannot feed the job is refused, and one that will not open gets an `error`.
     """
+    file, metadata = listed
 
-    def describe() -> FileRecord:
-        source = last_opened.open(file)
-        layout = processor.accept(source, file.dataset)
+    def describe() -> tuple[FileRecord, DatasetRecord]:
+        source = last_opened.open(file, settings.timeout)
+        record = job.resolve_file(source, file.dataset, metadata)
         with reading(file.path):
             generated = source.generated()
-        return replace(
+        described = replace(
             file,
             identity=source.identity,
-            stamp=_stamp(file.path),
-            layout=layout.name,
-            caveat=layout.caveat if processor.job == "pileup" else None,
-            weighted="weight" in layout.events,
+            stamp=stamp_of(file.path),
+            layout=record.layout.name,
+            caveat=job.caveat(record.layout),
+            is_simulation=record.is_simulation,
             generated=generated,
             entries=source.entries,
+            first_events=_first_events(job, source, record),
         )
+        return described, record
 
     try:
-        return _retrying(describe, file.path, retries)
+        return retrying(describe, file.path, settings.retries)
     except ReadError as error:
-        return replace(file, error=str(error))
+        return replace(file, error=str(error)), None
 
 
-def run_task(processor: Processor, task: Task, retries: int) -> Outcome:
+def _first_events(job: Reader, source: Source, record: DatasetRecord) -> list[int]:
+    try:
+        keys = job.event_keys(Chunk(source, 0, min(source.entries, _ENTRIES_SEARCHED)), record)
+    except ReadError:
+        # The rest of the file may be sound. The task that reads these entries will report them.
+        return []
+    return [int(key) for key in keys[:_FIRST_EVENTS]]
+
+
+def run_task(job: Job[Any], task: Task, settings: PlanSettings) -> Outcome:
     """Sum the task's chunks. It has no side effects, so Dask may run it again."""
-    file, outcome = task.file, Outcome()
-    layout_of = functools.cache(lambda source: processor.accept(source, file.dataset))
-
-    def add(start: int, stop: int) -> list[pa.Table]:
-        source = last_opened.open(file, task.copy)
-        if source.identity != file.identity:
-            raise InputError(
-                f"{file.path} has changed since the run began. Run again with --overwrite."
-            )
-        return processor.add_chunk(
-            Chunk(source, start, stop), layout_of(source), file.dataset, outcome.tally
-        )
-
-    for start in range(task.start, task.stop, task.chunk_size):
-        stop = min(start + task.chunk_size, task.stop)
+    outcome, sums = Outcome(), Sums(job.binnings(task.shared_columns))
+    files_read: set[str] = set()
+    for start in range(task.start, task.stop, settings.chunk_size):
+        stop = min(start + settings.chunk_size, task.stop)
+        load = functools.partial(_load, job, task, start, stop, settings.timeout)
         try:
-            outcome.tables += _retrying(functools.partial(add, start, stop), file.path, retries)
-            outcome.finished.append((start, stop))
+            loaded = retrying(load, task.file.path, settings.retries)
         except ReadError as error:
             outcome.failed.append((start, stop, str(error)))
-    outcome.tally = outcome.tally.on_host()
+            continue
+        outcome.tables += job.add(loaded, sums)
+        outcome.finished.append((start, stop))
+        logger.debug("Summed entries %d to %d of %s", start, stop, task.file.path)
+        files_read |= loaded.user.files_read
+        if job.user.has_functions and outcome.probe is None:
+            outcome.probe = Probe(start, stop, loaded.user.digest())
+        outcome.found |= job.find_events(loaded.chunk, task.record, task.sought)
+    outcome.contents, outcome.counts = sums.contents(), sums.counts
+    outcome.user_files = {path: file_digest(path) for path in files_read}
     return outcome
+
+
+def probe_again(job: Job[Any], task: Task, settings: PlanSettings) -> str | None:
+    """Return the digest of the user's functions' output on the task's entries, if it can be had."""
+
+    def probe() -> str:
+        chunk = _chunk(task, task.start, task.stop, settings.timeout)
+        return job.user.apply(chunk, task.record.is_simulation).digest()
+
+    try:
+        return retrying(probe, task.file.path, settings.retries)
+    except ReadError:
+        return None
+
+
+def digest_file(_: Job[Any], path: str) -> str | None:
+    return file_digest(path)
+
+
+def _load(job: Job[Any], task: Task, start: int, stop: int, timeout: float) -> Loaded:
+    return job.load(_chunk(task, start, stop, timeout), task.record)
+
+
+def _chunk(task: Task, start: int, stop: int, timeout: float) -> Chunk:
+    source = last_opened.open(task.file, timeout, task.copy)
+    if source.identity != task.file.identity:
+        raise InputError(
+            f"{task.file.path} has changed since the run began. Run again with --overwrite."
+        )
+    return Chunk(source, start, stop)

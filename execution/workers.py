@@ -1,9 +1,9 @@
 """Where tasks run: in this process, or on a Dask cluster."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
-from jetsieve.processors.base import Processor
+from jetsieve.processors.reader import Reader
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -15,7 +15,7 @@ class Workers(Protocol):
         """How many tasks are expected to run at once."""
 
     def map(
-        self, function: Callable[[Processor, Item], Answer], items: Iterable[Item]
+        self, function: Callable[[Any, Item], Answer], items: Iterable[Item]
     ) -> Iterator[tuple[Item, Answer]]:
         """Yield each item with `function(processor, item)`, once, in any order."""
 
@@ -23,10 +23,10 @@ class Workers(Protocol):
 class InProcess:
     threads = 1
 
-    def __init__(self, processor: Processor) -> None:
+    def __init__(self, processor: Reader) -> None:
         self._processor = processor
 
     def map(
-        self, function: Callable[[Processor, Item], Answer], items: Iterable[Item]
+        self, function: Callable[[Any, Item], Answer], items: Iterable[Item]
     ) -> Iterator[tuple[Item, Answer]]:
         return ((item, function(self._processor, item)) for item in items)

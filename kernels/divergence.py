@@ -1,62 +1,83 @@
 """The Jensen-Shannon divergence of weighted histograms, in bits."""
 
-import functools
+import math
 
 import numpy as np
-from scipy.special import rel_entr
+from scipy.special import expit, logit, rel_entr
 
-from jetsieve.kernels.compile import Array
+from jetsieve.kernels.arrays import Array, Floats
 
-_TOYS = 1000
+_TOYS = 500
+_STEP = 0.25
+"""Random cuts are tried at these steps in the logit of their efficiency."""
 
 
-def _normalised(sums: Array) -> Array:
+def _normalised(sums: Array) -> Floats:
     """A bin whose weights add up to less than zero counts as empty."""
-    sums = np.maximum(np.asarray(sums, np.float64), 0)
+    kept = np.maximum(np.asarray(sums, np.float64), 0)
     with np.errstate(invalid="ignore"):
-        return sums / sums.sum(axis=-1, keepdims=True)
+        fractions: Floats = kept / kept.sum(axis=-1, keepdims=True)
+    return fractions
 
 
-def jsd(first: Array, second: Array) -> Array:
-    """Between sums of weights along the last axis; NaN if either is empty."""
+def jsd(first: Array, second: Array) -> Floats:
+    """Return the JSD between sums of weights along the last axis; NaN if either is empty."""
     p, q = _normalised(first), _normalised(second)
     mean = 0.5 * (p + q)
-    return np.maximum(rel_entr(p, mean) + rel_entr(q, mean), 0).sum(axis=-1) / (2 * np.log(2))
+    terms = np.maximum(rel_entr(p, mean) + rel_entr(q, mean), 0)
+    divergence: Floats = terms.sum(axis=-1) / (2 * np.log(2))
+    return divergence
 
 
-def jsd_error(first: Array, second: Array) -> float:
-    """The statistical error, from (bins, 2) sums of weights and of their squares."""
+def jsd_error(first: Floats, second: Floats) -> float:
+    """Return the JSD's error to first order, from (bins, 2) sums of weights and their squares."""
     p, q = _normalised(first[:, 0]), _normalised(second[:, 0])
     variance = 0.0
-    for share, sums in ((p, first), (q, second)):
+    for fraction, sums in ((p, first), (q, second)):
         with np.errstate(divide="ignore", invalid="ignore"):
-            slope = np.where(share > 0, 0.5 * np.log2(2 * share / (p + q)), 0)
-            variance += ((slope - slope @ share) ** 2 @ sums[:, 1]) / sums[:, 0].clip(0).sum() ** 2
+            slope = np.where(fraction > 0, 0.5 * np.log2(2 * fraction / (p + q)), 0)
+            total = sums[:, 0].clip(0).sum()
+            variance += ((slope - slope @ fraction) ** 2 @ sums[:, 1]) / total**2
     return float(np.sqrt(variance))
 
 
-def jsd_limit(sums: Array, share: float) -> tuple[float, float]:
-    """The mean and spread of the JSD between two resamplings, of `share` and of the rest.
+class RandomCuts:
+    """The JSD between passing and failing jets that chance alone gives: its statistical limit.
 
-    `sums` is (bins, 2). Each bin is drawn as its effective number of equal entries, which stays
-    right for the sparse bins that the χ² approximation overrates.
+    Args:
+        sums: (mass bins, groups, 2) sums of weights and their squares, with the jets of each bin
+            in groups of nearly equal weight. A tight cut mostly misses the few heavy jets, so one
+            effective number of jets for a whole bin would overstate the limit.
     """
-    filled = sums[(sums[:, 0] > 0) & (sums[:, 1] > 0)]
-    if not len(filled) or not 0 < share < 1:
-        return np.nan, np.nan
-    # Rounded, since every tagger of a study asks about the same background.
-    entries, sizes = filled[:, 0] ** 2 / filled[:, 1], filled[:, 0] / filled[:, 0].sum()
-    return _resample(
-        *(tuple(x.astype(np.float32)) for x in (entries, sizes)), round(float(share), 6)
-    )
 
+    def __init__(self, sums: Floats) -> None:
+        self._mass_bin, group = np.nonzero((sums[..., 0] != 0) & (sums[..., 1] > 0))
+        total, squares = sums[self._mass_bin, group].T
+        self._jets = np.maximum(np.rint(total**2 / squares), 1).astype(np.int64)
+        self._weight = total / self._jets
+        self._tried: dict[int, Floats] = {}
 
-@functools.lru_cache(256)
-def _resample(
-    entries: tuple[float, ...], sizes: tuple[float, ...], share: float
-) -> tuple[float, float]:
-    means, rng = np.array(entries, float), np.random.default_rng(0)
-    draws = (rng.poisson(means * part, (_TOYS, len(means))) for part in (share, 1 - share))
-    toys = jsd(*(draw * np.array(sizes) / means for draw in draws))
-    toys = toys[np.isfinite(toys)]
-    return (float(toys.mean()), float(toys.std())) if len(toys) else (np.nan, np.nan)
+    def jsd(self, efficiency: float) -> tuple[float, float]:
+        """Return the mean JSD of cuts of this efficiency, and its standard deviation."""
+        if not len(self._jets) or not 0 < efficiency < 1:
+            return math.nan, math.nan
+        # Every tagger of a study asks about the same background, at nearly the same efficiencies.
+        step, part = divmod(float(logit(efficiency)) / _STEP, 1)
+        below, above = self._at(int(step)), self._at(int(step) + 1)
+        mean, spread = below ** (1 - part) * above**part
+        return float(mean), float(spread)
+
+    def _at(self, step: int) -> Floats:
+        if step not in self._tried:
+            rng = np.random.default_rng(0)
+            # Group by group, since a binomial is set up anew whenever its parameters change.
+            passing = rng.binomial(
+                self._jets[:, None], expit(step * _STEP), (len(self._jets), _TOYS)
+            )
+            starts = np.flatnonzero(np.diff(self._mass_bin, prepend=-1))
+            passed = np.add.reduceat(passing * self._weight[:, None], starts).T
+            toys = jsd(passed, np.add.reduceat(self._jets * self._weight, starts) - passed)
+            toys = toys[np.isfinite(toys)]
+            found = (toys.mean(), toys.std()) if len(toys) else (math.nan, math.nan)
+            self._tried[step] = np.array(found)
+        return self._tried[step]

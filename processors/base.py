@@ -1,225 +1,170 @@
-"""What both jobs do alike: layouts, weights, users' selections and the coffea interface."""
+"""A job as an ordinary coffea processor, for a stock `Runner`.
 
-import abc
-import hashlib
-from collections.abc import Collection, Mapping
+There, nothing sees all files before the first chunk. So each chunk is resolved by itself and says
+in its output how, and `postprocess` refuses what `js.run` would have refused at the start.
+"""
+
+import functools
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Mapping, MutableMapping
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, NamedTuple
 
 import awkward as ak
-import numpy as np
-import pyarrow as pa
+import hist
 from coffea.processor import ProcessorABC
 
 from jetsieve.errors import InputError
-from jetsieve.inputs.chunk import Chunk, require_branches
-from jetsieve.inputs.events import read_event_columns
-from jetsieve.inputs.fileset import Dataset
-from jetsieve.inputs.layout import Layout, layout_for, load_layout
-from jetsieve.inputs.sources.base import Source
+from jetsieve.inputs.chunk import Chunk
+from jetsieve.inputs.fileset import Metadata, read_metadata
 from jetsieve.inputs.sources.nanoevents import NanoEventsSource
-from jetsieve.kernels.compile import Array
-from jetsieve.kernels.device import DeviceName
-from jetsieve.processors.tally import Book, Entries, Tally, from_histograms, to_histograms
-from jetsieve.processors.user_code import Function, UserCode
-from jetsieve.settings import Settings
+from jetsieve.kernels.sparse_histogram import FilledBins
+from jetsieve.processors.axes import NOMINAL, Binnings
+from jetsieve.processors.histograms import to_hist
+from jetsieve.processors.job import E, Job
+from jetsieve.processors.reader import check_lumi_mask
+from jetsieve.processors.study import DatasetRecord, require_same_inputs
+from jetsieve.processors.sums import Contents, Sums
 
 
-class ProcessorSettings(Settings):
-    layout: str | None = None
-    """A built-in layout or a YAML file. By default each file's own is recognised."""
-    signal: tuple[str, ...] = ()
-    """Datasets that are signal, whatever their truth says."""
-    background: tuple[str, ...] = ()
-    """Datasets that are background. With --signal alone, all other simulation is."""
-    selection: str | None = None
-    """A Python file that defines select_events, select_jets or variations."""
-    lumi_mask: str | None = None
-    """A golden JSON file, applied to files without generator weights."""
-    variations: dict[str, str] = {}  # noqa: RUF012
-    """NAME=BRANCH: a weight variation, as a branch of factors on the nominal weight."""
-    save_columns: bool = False
-    """Also write every event's or jet's scores, as Parquet."""
-    device: DeviceName = "auto"
-    """Where to compute. With auto, each worker uses a card if it has one."""
+class RunnerHistograms(MutableMapping[str, hist.Hist]):
+    """Unscaled histograms by name. coffea adds them while they are sparse and small."""
+
+    def __init__(self, binnings: Binnings, datasets: Mapping[str, Contents]) -> None:
+        self._binnings, self._datasets = dict(binnings), datasets
+        self._dense: dict[str, hist.Hist] = {}
+        """Those that the user has taken, and may have changed."""
+
+    def read(self, dataset: str, name: str, block: str = NOMINAL) -> FilledBins | None:
+        return self._datasets[dataset].get((name, block))
+
+    def __getitem__(self, name: str) -> hist.Hist:
+        if name not in self._dense:
+            binning, scales = self._binnings[name], dict.fromkeys(self._datasets, 1.0)
+            self._dense[name] = to_hist(self, name, binning, scales, binning.variations)
+        return self._dense[name]
+
+    def __setitem__(self, name: str, histogram: hist.Hist) -> None:
+        self._dense[name] = histogram
+
+    def __delitem__(self, name: str) -> None:
+        if name not in self:
+            raise KeyError(name)
+        self._dense.pop(name, None)
+        self._binnings.pop(name, None)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._binnings or name in self._dense
+
+    def __iter__(self) -> Iterator[str]:
+        return iter({**self._binnings, **self._dense})
+
+    def __len__(self) -> int:
+        return len(self._binnings.keys() | self._dense.keys())
+
+    def __repr__(self) -> str:
+        return f"Histograms of {', '.join(self._datasets)}: {', '.join(self)}"
+
+    def __add__(self, other: "RunnerHistograms") -> "RunnerHistograms":
+        binnings, datasets = self._binnings | other._binnings, dict(self._datasets)
+        for dataset, contents in other._datasets.items():
+            sums = Sums(binnings)
+            for part in (datasets.get(dataset, {}), contents):
+                sums.add({key: filled for key, filled in part.items() if key[0] in binnings})
+            datasets[dataset] = sums.contents()
+        total = RunnerHistograms(binnings, datasets)
+        for name in self._dense.keys() | other._dense.keys():
+            total[name] = functools.reduce(
+                hist.Hist.__add__, (part[name] for part in (self, other) if name in part)
+            )
+        return total
+
+
+class _Entries(NamedTuple):
+    identity: str
+    path: str
+    start: int
+    stop: int
 
 
 @dataclass(frozen=True)
-class Events:
-    """What is known of a chunk's events before any jet is read."""
+class ChunksRead:
+    """What the chunks of an output were, and how each dataset's were resolved."""
 
-    columns: dict[str, Array]
-    selected: Array
-    jet_mask: Any
-    factors: list[Array]
-    """One for each variation, `nominal` aside."""
+    records: tuple[tuple[str, DatasetRecord], ...]
+    """Each record that differs from the others, with the name of a file that gave it."""
+    entries: tuple[_Entries, ...]
+
+    def __add__(self, other: "ChunksRead") -> "ChunksRead":
+        known = [record for _, record in self.records]
+        new = tuple(pair for pair in other.records if pair[1] not in known)
+        return ChunksRead(self.records + new, self.entries + other.entries)
 
 
-class Processor(ProcessorABC):  # type: ignore[misc]
-    """An ordinary coffea processor, which `js.run` can also feed straight from a file."""
-
-    job: ClassVar[str]
-    usual_layout: ClassVar[str | None] = None
-    """For a file that no layout recognises."""
-    book: Book
-
-    def __init__(
-        self,
-        settings: ProcessorSettings,
-        layout: str | Path | Layout | None,
-        select_events: Function | None,
-        select_jets: Function | None,
-        variations: Mapping[str, str | Function] | None,
-    ) -> None:
-        if both := set(settings.signal) & set(settings.background):
-            raise InputError(f"{min(both)} is both signal and background. Choose one.")
-        self.settings = settings
-        self.layout = load_layout(layout) if layout else None
-        functions = {"select_events": select_events, "select_jets": select_jets}
-        self.user = UserCode.gather(settings.selection, **functions, variations=variations or {})
-        self.variations = ("nominal", *self.user.variations)
-        self._lumi_mask, self._lumi_digest = None, None
-        if settings.lumi_mask:
-            from coffea.lumi_tools import LumiMask
-
-            try:
-                self._lumi_mask = LumiMask(settings.lumi_mask)
-                self._lumi_digest = hashlib.sha256(
-                    Path(settings.lumi_mask).read_bytes()
-                ).hexdigest()
-            except (OSError, ValueError, AttributeError, TypeError) as error:
-                raise InputError(
-                    f"{settings.lumi_mask} is not a readable golden JSON file: {error}"
-                ) from None
+class Processor(Job[E], ProcessorABC):  # type: ignore[misc]
+    """A job that coffea can run too."""
 
     def process(self, events: ak.Array) -> dict[str, Any]:
-        """Return one chunk's unscaled `histograms`, its `counts` and any `columns`."""
+        """Return one chunk's unscaled `histograms`, its `counts`, any `columns`, and `chunks`.
+
+        Pass the sum of all chunks to `postprocess`, as a `Runner` does, before using it.
+        """
         metadata = getattr(events, "metadata", None) or {}
-        dataset = metadata.get("dataset", "events")
-        source = NanoEventsSource(events, metadata.get("filename", "the events"))
-        chunk, tally = Chunk(source, first_entry=metadata.get("entrystart", 0)), Tally()
-        tables = self.add_chunk(chunk, self.accept(source, dataset), dataset, tally)
-        histograms = to_histograms(self.book, {dataset: tally.on_host()})
+        dataset, path = metadata.get("dataset", "events"), metadata.get("filename", "the events")
+        source = NanoEventsSource(events, path)
+        offered = self.resolve_file(source, dataset, _said_of(dataset, metadata))
+        shared = frozenset(offered.columns)
+        chunk = Chunk(source, first_entry=metadata.get("entrystart", 0))
+        sums = Sums(self.binnings(shared))
+        tables = self.add(self.load(chunk, self.narrow(offered, shared)), sums)
+        entries: tuple[_Entries, ...] = ()
+        if "entrystop" in metadata:
+            identity = f"{metadata.get('fileuuid') or path} {metadata.get('treename')}"
+            entries = (_Entries(identity, path, metadata["entrystart"], metadata["entrystop"]),)
         return {
-            "histograms": histograms,
-            "counts": {dataset: dict(tally.counts)},
+            "histograms": RunnerHistograms(sums.binnings, {dataset: sums.contents()}),
+            "counts": {dataset: dict(sums.counts)},
             "columns": tables,
+            "chunks": ChunksRead(((path, offered),), entries),
         }
 
     def postprocess(self, accumulator: Any) -> Any:
-        """A coffea Runner calls this on the sums, so a file in the wrong units stops there too."""
-        for dataset, tally in from_histograms(accumulator["histograms"])[1].items():
-            tally.counts.update(accumulator["counts"][dataset])
-            self.check(dataset, tally)
+        """Refuse a mixture of unlike files, entries counted twice, and files in the wrong units."""
+        chunks: ChunksRead = accumulator["chunks"]
+        first: dict[str, tuple[str, DatasetRecord]] = {}
+        for path, record in chunks.records:
+            other_path, other = first.setdefault(record.name, (path, record))
+            require_same_inputs(record.name, (other_path, other.inputs), (path, record.inputs))
+        self.check_datasets(first)
+        shared = self.shared_columns([record for _, record in first.values()])
+        for path, record in first.values():
+            if extra := self.binnings(frozenset(record.columns)).keys() - self.binnings(shared):
+                raise InputError(
+                    f"{path} fills {min(extra)}, which other datasets lack the columns for. Give "
+                    "the processor the taggers that all can feed, or use js.run."
+                )
+        _refuse_overlaps(chunks.entries)
+        for dataset, counts in accumulator["counts"].items():
+            read = functools.partial(accumulator["histograms"].read, dataset)
+            self.check(dataset, Counter(counts), read)
+            check_lumi_mask(dataset, counts)
         return accumulator
 
-    def accept(self, source: Source, dataset: str) -> Layout:
-        """Return the source's layout, or refuse a file that cannot feed this job."""
-        layout = layout_for(source, self.layout, self.usual_layout)
-        require_branches(source, self.branches(source, layout, dataset))
-        require_branches(source, [b for column in layout.events.values() for b in column.branches])
-        return layout
 
-    def add_chunk(self, chunk: Chunk, layout: Layout, dataset: str, tally: Tally) -> list[pa.Table]:
-        """Add the chunk to `tally` whole or not at all, and return any columns."""
-        parts = self._work_out(chunk, layout, dataset)
-        for entries in parts:
-            tally.enter(entries)
-        return [_table(e.columns, chunk.source.path, dataset) for e in parts if e.columns]
-
-    def _work_out(self, chunk: Chunk, layout: Layout, dataset: str) -> list[Entries]:
-        try:
-            return [self._entries(chunk, layout, dataset)]
-        except MemoryError:
-            # CuPy's error for a full card is one of these.
-            if len(chunk) < 2:
-                raise
-        return [part for half in chunk.halves() for part in self._work_out(half, layout, dataset)]
-
-    def _entries(self, chunk: Chunk, layout: Layout, dataset: str) -> Entries:
-        chunk.load(self.branches(chunk.source, layout, dataset))
-        columns = read_event_columns(chunk, layout)
-        selected, simulated = self.user.event_mask(chunk), "weight" in layout.events
-        if self._lumi_mask and not simulated:
-            if not {"run", "luminosity_block"} <= columns.keys():
-                raise chunk.error("a luminosity mask needs the run and the luminosity block")
-            numbers = (columns[name].astype(np.uint32) for name in ("run", "luminosity_block"))
-            selected = selected & self._lumi_mask(*numbers)
-        # Collision data has no weights to vary, nor the branches that would do it.
-        branchless = not simulated and any(
-            isinstance(f, str) and f not in chunk for f in self.user.variations.values()
-        )
-        factors = (
-            [np.ones(len(chunk))] * len(self.user.variations)
-            if branchless
-            else self.user.factors(chunk)
-        )
-        entries = Entries(self.book)
-        entries.counts = {
-            "events_read": len(chunk),
-            "sum_weights": float(columns["weight"].sum()),
-            "events_selected": int(selected.sum()),
-        }
-        events = Events(columns, selected, self.user.jet_mask(chunk, selected), factors)
-        self.analyse(chunk, layout, dataset, events, entries)
-        return entries
-
-    def role(self, dataset: str, layout: Layout) -> str | None:
-        """`signal`, `background` or `unlabelled` where datasets decide; None where truth does."""
-        settings = self.settings
-        if dataset in settings.signal:
-            return "signal"
-        if dataset in settings.background:
-            return "background"
-        if not settings.signal and not settings.background:
-            return None
-        return (
-            "background" if not settings.background and self.is_simulation(layout) else "unlabelled"
-        )
-
-    def is_simulation(self, layout: Layout) -> bool:
-        return "weight" in layout.events or "true_z" in layout.jets
-
-    def check_datasets(self, names: Collection[str]) -> None:
-        for name in (*self.settings.signal, *self.settings.background):
-            if name not in names:
-                raise InputError(
-                    f"There is no dataset {name}. The datasets are: {', '.join(names)}."
-                )
-
-    def describe(self) -> dict[str, Any]:
-        """Everything that decides the histograms. Work done under another is never reused."""
-        files = {"layout", "selection", "lumi_mask", "variations", "device"}
-        return self.settings.model_dump(mode="json", exclude=files) | {
-            "layout": self.layout and self.layout.model_dump(mode="json", exclude_defaults=True),
-            "selection": self.user.fingerprint(),
-            "lumi_mask": self._lumi_digest,
-        }
-
-    def prepare(self, datasets: Mapping[str, Dataset]) -> None:
-        """Settle what must be the same for all chunks, such as the binning, before any is read."""
-
-    def check(self, dataset: str, tally: Tally) -> None:
-        """Refuse sums that show a dataset to be unfit, such as by its units."""
-
-    def fitted_on(self) -> dict[str, str]:
-        """The names of the files that the models were fitted on, by their identities."""
-        return {}
-
-    @abc.abstractmethod
-    def branches(self, source: Source, layout: Layout, dataset: str) -> list[str]:
-        """The branches that `analyse` reads."""
-
-    @abc.abstractmethod
-    def analyse(
-        self, chunk: Chunk, layout: Layout, dataset: str, events: Events, entries: Entries
-    ) -> None:
-        """Add the chunk's fills, counts and columns to `entries`."""
+def _said_of(dataset: str, metadata: Mapping[str, Any]) -> Metadata:
+    """Only whether it is simulation. The scaling is the user's, with keys of their own."""
+    keys = ("ismc", "isdata")
+    return read_metadata(
+        dataset, {k: x for k, x in metadata.items() if str(k).lower().replace("_", "") in keys}
+    )
 
 
-def _table(columns: Mapping[str, Any], path: str, dataset: str) -> pa.Table:
-    rows = np.zeros(len(columns["entry"]), np.int32)
-    origin = {"dataset": dataset, "file": path}
-    table = {name: pa.DictionaryArray.from_arrays(rows, [text]) for name, text in origin.items()}
-    return pa.table(table | dict(columns))
+def _refuse_overlaps(entries: tuple[_Entries, ...]) -> None:
+    ordered = sorted(entries, key=lambda x: (x.identity, x.start))
+    for before, after in itertools.pairwise(ordered):
+        if before.identity == after.identity and after.start < before.stop:
+            raise InputError(
+                f"The same file is listed twice, and was counted twice: as {before.path}, and as "
+                f"{after.path}. Remove one."
+            )

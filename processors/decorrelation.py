@@ -1,317 +1,297 @@
 """The decorrelation job: score large-radius jets with any taggers, and fill their histograms."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import awkward as ak
 import numpy as np
-from pydantic import PositiveFloat
 
-from jetsieve.errors import InputError, ReadError
-from jetsieve.inputs.chunk import Chunk
-from jetsieve.inputs.columns import Collection, unpack
-from jetsieve.inputs.fileset import Dataset, Fileset, resolve
-from jetsieve.inputs.jet_table import find_columns, read_table
-from jetsieve.inputs.layout import Column, Layout, layout_for
-from jetsieve.inputs.pilot import first_sources
+from jetsieve.errors import InputError
+from jetsieve.inputs.jet_table import find_column, find_columns
+from jetsieve.inputs.layout import Column, Layout
 from jetsieve.inputs.sources.base import Source
-from jetsieve.inputs.sources.nanoevents import NanoEventsSource
-from jetsieve.kernels.compile import Array
-from jetsieve.kernels.jagged import parents
+from jetsieve.kernels.arrays import Floats
+from jetsieve.kernels.device import Device, get_device
+from jetsieve.models.protocols import JetTagger, as_tagger, training_record
 from jetsieve.models.taggers.analytical import Variable
-from jetsieve.models.taggers.base import Kinematics, Range, Side, Tagger, score_edges
 from jetsieve.models.taggers.catalogue import SHIPPED_TAGGERS, fed_by, load_folder
-from jetsieve.models.taggers.table import usable_rows
-from jetsieve.processors import decorrelation_book as axes
-from jetsieve.processors.base import Events, Processor, ProcessorSettings
+from jetsieve.processors.axes import Binnings
+from jetsieve.processors.base import Processor
 from jetsieve.processors.decorrelation_fills import fill_jets
-from jetsieve.processors.tally import Entries, Tally
+from jetsieve.processors.decorrelation_histograms import decorrelation_binnings
+from jetsieve.processors.decorrelation_settings import DecorrelationSettings, inherited_settings
+from jetsieve.processors.jet_selection import SelectedJets, select_jets, uses_label
+from jetsieve.processors.job import HistogramReader
+from jetsieve.processors.origin import origin_of, require_fitted_columns
+from jetsieve.processors.reader import Loaded
+from jetsieve.processors.study import DatasetRecord
+from jetsieve.processors.sums import Sums, Weights
 from jetsieve.processors.user_code import Function
+from jetsieve.settings import takes_settings
 
-Taggers = str | Path | Mapping[str, Tagger[Any]]
-_OWN_COLUMNS = ("dataset", "file", "entry", "jet", "pt", "mass", "label", "weight")
-_PILOT_FILES, _PILOT_SLICES, _PILOT_ENTRIES = 3, 4, 5_000
-"""The pilot pass reads this many files of each dataset, each in this many places and this far."""
-
-
-class JetTableSettings(ProcessorSettings, Kinematics):
-    max_eta: PositiveFloat = 2.0
-    """Jets need an |η| below this, where the file has one."""
-    label_column: str = "label"
-    """The column with 1 for signal and 0 for background. Without it, use --signal."""
+_OWN_COLUMNS = (
+    "dataset", "file", "entry", "jet", "pt", "mass", "label",
+    "weight", "generator_weight", "study_weight",
+)  # fmt: skip
+_LABELS = np.array([0, -1, 1], np.int8)
+"""Of the saved columns, for each of the classes."""
 
 
-class DecorrelationSettings(JetTableSettings):
-    taggers: str | None = None
-    """A folder from 'jetsieve train taggers'.
+@dataclass(frozen=True)
+class ScoredJets:
+    loaded: Loaded
+    jets: SelectedJets
+    weights: Weights
+    taggers: Mapping[str, JetTagger]
+    scores: Mapping[str, Floats]
 
-    By default, the shipped ones that the files can feed.
-    """
-    scores: dict[str, Side] = {}  # noqa: RUF012
-    """COLUMN=high or COLUMN=low: also evaluate a score of the files', with its signal side."""
-    window: Range = (60.0, 100.0)
-    """LOW,HIGH of the mass window for the second ROC curve. It moves to the nearest bin edges."""
+    @property
+    def counts(self) -> Mapping[str, float]:
+        return self.jets.counts
 
 
-class DecorrelationProcessor(Processor):
-    """Takes any field of `DecorrelationSettings`. `taggers` may also be a dict of fitted ones.
+class DecorrelationProcessor(Processor[ScoredJets]):
+    """Compare jet taggers by their rejection, and by how they sculpt the jet mass.
 
-    Columns and ranges that are not given are those that the taggers were fitted with. `keep` names
-    further columns to save. For the other arguments, see `PileupProcessor`.
+    Run it with `js.run`, or under a coffea `Runner`. Columns and cuts that are not given are those
+    that the taggers were fitted with.
+
+    Example:
+        >>> processor = js.DecorrelationProcessor(scores={"c2": "low"}, signal="w")
+        >>> result = js.run(processor, [js.sample("w"), js.sample("qcd")])
     """
 
     job = "decorrelation"
     usual_layout = "table"
     settings: DecorrelationSettings
 
+    @takes_settings(DecorrelationSettings)
     def __init__(
         self,
-        taggers: Taggers | None = None,
+        taggers: str | Path | Mapping[str, JetTagger] | None = None,
         *,
         layout: str | Path | Layout | None = None,
         select_events: Function | None = None,
         select_jets: Function | None = None,
         variations: Mapping[str, str | Function] | None = None,
-        keep: Sequence[str] = (),
         **settings: Any,
     ) -> None:
-        self._shipped = taggers is None
-        source = SHIPPED_TAGGERS if taggers is None else taggers
-        self._offered = dict(source) if isinstance(source, Mapping) else load_folder(source)
-        for tagger in self._offered.values():
-            tagger.require_fitted()
-        fitted_with = [
-            tagger.settings.model_dump(include=set(Kinematics.model_fields))
-            for tagger in self._offered.values()
-        ]
-        if fitted_with and all(x == fitted_with[0] for x in fitted_with):
-            settings = fitted_with[0] | settings
-        super().__init__(
-            DecorrelationSettings(**settings), layout, select_events, select_jets, variations
-        )
-        for name in (*self._offered, *self.settings.scores):
-            if name in _OWN_COLUMNS or (
-                name in self._offered and name in self.settings.scores and not self._shipped
-            ):
+        """Check the settings, and load the taggers.
+
+        Args:
+            taggers: A folder from `js.train_taggers`, or fitted taggers by name. By default, the
+                shipped ones that all datasets can feed.
+            layout: A built-in layout or a YAML file. By default each file's own is recognised.
+            select_events: Takes a chunk's branches and gives a mask over its events, as does
+                `lambda events: events.MET_pt > 50`.
+            select_jets: The same over the file's jets.
+            variations: By name, factors on simulation's weight: a branch, or such a function.
+        """
+        self._shipped = load_folder(SHIPPED_TAGGERS) if taggers is None else {}
+        given = {} if taggers is None else _taggers_of(taggers)
+        resolved = DecorrelationSettings(**inherited_settings(given, settings), **settings)
+        super().__init__(resolved, layout, select_events, select_jets, variations)
+        self._cuts_on_eta = "max_eta" in settings
+        scores = {name: Variable(variable=name, side=x) for name, x in resolved.scores.items()}
+        for name in (*given, *scores):
+            if name in _OWN_COLUMNS or (name in given and name in scores):
                 raise InputError(
                     f"A tagger cannot be called {name}, since another column is. Rename it."
                 )
-        self.keep = tuple(keep)
-        self._use(self._offered)
+        self._own: dict[str, JetTagger] = {**given, **scores}
+        _check_settings(resolved, given)
 
-    def _use(self, taggers: Mapping[str, Tagger[Any]]) -> None:
-        self.taggers = dict(taggers)
-        edges = {
-            name: tagger.arrays["edges"] for name, tagger in self.taggers.items() if tagger.arrays
+    def taggers(self, columns: Iterable[str]) -> dict[str, JetTagger]:
+        """Return the taggers of a study whose datasets all have these columns."""
+        return {**fed_by(self._shipped, set(columns)), **self._own}
+
+    def _needed(self, taggers: Mapping[str, JetTagger]) -> list[str]:
+        settings = self.settings
+        inputs = (name for tagger in taggers.values() for name in tagger.inputs)
+        return list(dict.fromkeys([settings.pt, settings.mass, *inputs, *settings.keep]))
+
+    def binnings(self, shared: frozenset[str]) -> Binnings:
+        return decorrelation_binnings(self.taggers(shared), self.settings, self.variations)
+
+    def describe(self, shared: frozenset[str]) -> dict[str, Any]:
+        taggers = {}
+        for name, tagger in self.taggers(shared).items():
+            training = training_record(tagger)
+            taggers[name] = {
+                "method": getattr(tagger, "method", "custom"),
+                "title": tagger.title,
+                "signal_side": tagger.signal_side,
+                "cut": training.get("cut"),
+                "selection": training.get("origin", {}).get("selection", {}).get("code"),
+                "digest": tagger.digest,
+            }
+        return super().describe(shared) | {
+            "taggers": taggers,
+            "shipped": bool(self._shipped),
+            "max_eta": self.settings.max_eta if "eta" in shared else None,
+            "label_selects_signal": bool(self.settings.signal) and self._label_was_named,
         }
-        self.book = axes.decorrelation_book(edges, self.settings, self.variations)
 
-    def pilot(self, fileset: Fileset) -> "DecorrelationProcessor":
-        """Look at the files first, as `js.run` does. With `scores`, a coffea Runner needs this."""
-        self.prepare(resolve(fileset))
-        return self
+    def fitted_on(self, shared: frozenset[str]) -> Iterable[str]:
+        records = map(training_record, self.taggers(shared).values())
+        return {identity for record in records for identity in record.get("files", ())}
 
-    def prepare(self, datasets: Mapping[str, Dataset]) -> None:
-        """Choose the shipped taggers that all datasets can feed, and bin the users' own scores."""
-        usable, scores = dict(self._offered), self.settings.scores
-        own = {name: Variable(variable=name, side=side) for name, side in scores.items()}
-        if not self._shipped and not own:
-            return
-        self.taggers, tables = dict(own), []
-        for dataset, source, layout in first_sources(
-            datasets, self.layout, _PILOT_FILES if own else 1
-        ):
-            usable = self._fed_by(usable, source, layout)
-            last = max(source.entries - _PILOT_ENTRIES, 0)
-            for start in np.unique(np.linspace(0, last, _PILOT_SLICES * bool(own), dtype=int)):
-                with suppress(ReadError):
-                    chunk = Chunk(source, start, min(start + _PILOT_ENTRIES, source.entries))
-                    tables.append(self._select(chunk, layout, dataset, None, {})[1])
-        for name, tagger in own.items():
-            score, kind, weight = (
-                np.concatenate([t[k] for t in tables] or [[]]) for k in (name, "class", "weight")
-            )
-            if not len(score):
-                raise InputError(
-                    f"No selected jet with a {name} was found to bin it by. Check the selection."
-                )
-            tagger.arrays["edges"] = score_edges(tagger.orient(score), kind == axes.SIGNAL, weight)
-        self._use(usable | own)
+    def origin(self, records: Sequence[DatasetRecord]) -> dict[str, Any] | None:
+        return origin_of(records, self.settings, self.user.selection_digest())
 
-    def _fed_by(
-        self, taggers: Mapping[str, Tagger[Any]], source: Source, layout: Layout
-    ) -> dict[str, Tagger[Any]]:
-        if not self._shipped:
-            return dict(taggers)
-        inputs = {name for tagger in taggers.values() for name in tagger.inputs}
-        present = find_columns(source, layout, (self.settings.pt, self.settings.mass), inputs)
-        fed = fed_by(taggers, present.keys())
-        if not fed and not self.settings.scores:
+    @property
+    def _label_was_named(self) -> bool:
+        return "label_column" in self.settings.model_fields_set
+
+    def find_columns(self, source: Source, layout: Layout) -> dict[str, Column]:
+        required = self._needed(self._own)
+        if self._cuts_on_eta:
+            required.append("eta")
+        optional = [*self._needed(self._shipped), "eta", "npv", self.settings.label_column]
+        # A layout's event weight is applied already, and may well be called `weight`.
+        if "weight" not in layout.events or "weight" in layout.large_jets:
+            optional.append("weight")
+        return find_columns(source, layout, required, optional)
+
+    def has_truth(self, layout: Layout, columns: Mapping[str, Column]) -> bool:
+        return "weight" in columns or self.settings.label_column in columns
+
+    def presumes_simulation(self) -> bool:
+        # Simulation would have the label that the user named.
+        return not self._label_was_named
+
+    def check_file(self, source: Source, record: DatasetRecord) -> None:
+        if self._shipped and not self.taggers(record.columns):
             raise InputError(
                 f"{source.path} can feed none of the shipped taggers, the simplest of which need "
                 "tau21 or d2. Name your own score with --scores COLUMN=high, or fit taggers to "
                 "your columns."
             )
-        return fed
+        needs_label = record.role == "signal" or (record.role is None and record.is_simulation)
+        if needs_label and self._label_was_named:
+            find_column(source, record.layout, self.settings.label_column)
+        require_fitted_columns(self._own, source, record)
 
-    def process(self, events: ak.Array) -> dict[str, Any]:
-        if self.settings.scores.keys() - self.taggers.keys():
+    def check_study(self, records: Sequence[DatasetRecord]) -> None:
+        without_eta = [record.name for record in records if "eta" not in record.columns]
+        if 0 < len(without_eta) < len(records):
             raise InputError(
-                "The binning of `scores` must be fixed first: use processor.pilot(fileset)."
+                f"The jets of {without_eta[0]} have no eta, so they would escape the cut that the "
+                "other datasets get. Give all datasets that column, or none."
             )
-        if self._shipped and self.taggers.keys() == self._offered.keys():
-            source = NanoEventsSource(events, "the events")
-            self._use(
-                self._fed_by(
-                    self.taggers, source, layout_for(source, self.layout, self.usual_layout)
-                )
-            )
-        return super().process(events)
-
-    def describe(self) -> dict[str, Any]:
-        about = {
-            name: {
-                "method": tagger.method,
-                "title": tagger.title,
-                "signal_side": tagger.signal_side,
-                "cut": tagger.training.get("cut"),
-                "digest": tagger.digest,
-            }
-            for name, tagger in self.taggers.items()
-        }
-        return super().describe() | {
-            "taggers": about,
-            "keep": list(self.keep),
-            "shipped": self._shipped,
-        }
-
-    def fitted_on(self) -> dict[str, str]:
-        return {
-            k: x
-            for tagger in self.taggers.values()
-            for k, x in tagger.training.get("files", {}).items()
-        }
-
-    def is_simulation(self, layout: Layout) -> bool:
-        # A flat table has no generator weights to tell by.
-        return not layout.events or super().is_simulation(layout)
-
-    def check(self, dataset: str, tally: Tally) -> None:
-        read = tally.counts["jets_read"]
-        if read >= 20 and tally.counts["jets_in_other_units"] > 0.9 * read:
+        label = self.settings.label_column
+        if self._label_was_named and not any(
+            label in record.columns and uses_label(self.settings, record.role) for record in records
+        ):
             raise InputError(
-                f"Nearly all jets of {dataset} have a pT far outside {self.settings.pt_range} GeV. "
+                f"No dataset has a column '{label}' that would be used as its label. Check the "
+                "name. Beside --background, a label also needs --signal."
+            )
+        shared = set(records[0].columns).intersection(*(record.columns for record in records))
+        if self._shipped and not self.taggers(shared):
+            raise InputError(
+                "No shipped tagger can be fed by all datasets. Give them tau21 or d2 in common, or "
+                "name your own score with --scores COLUMN=high."
+            )
+
+    def narrow(self, record: DatasetRecord, shared: frozenset[str]) -> DatasetRecord:
+        names = [*self._needed(self.taggers(shared)), *shared & {"eta", "npv"}, "weight"]
+        if uses_label(self.settings, record.role):
+            names.append(self.settings.label_column)
+        columns = {name: column for name, column in record.columns.items() if name in names}
+        return replace(record, columns=columns)
+
+    def branches(self, record: DatasetRecord) -> list[str]:
+        return [branch for column in record.columns.values() for branch in column.branches]
+
+    def evaluate(self, loaded: Loaded, device: Device) -> ScoredJets:
+        taggers = self.taggers(loaded.record.columns)
+        jets = select_jets(loaded, self.settings, self._needed(taggers))
+        scores = {}
+        for name, tagger in taggers.items():
+            scores[name] = np.asarray(tagger.score(jets.columns, device.name))
+            _check_scores(name, scores[name], jets, loaded)
+        # The taggers return their scores on the host, so that is where the histograms are filled.
+        nominal, varied = loaded.weights(get_device("cpu")).take(jets.event)
+        weights = Weights(
+            nominal * jets.weight, None if varied is None else varied * jets.weight[:, None]
+        )
+        return ScoredJets(loaded, jets, weights, taggers, scores)
+
+    def fill(self, evaluation: ScoredJets, sums: Sums) -> None:
+        oriented = {
+            name: score if evaluation.taggers[name].signal_side == "high" else -1.0 * score
+            for name, score in evaluation.scores.items()
+        }
+        fill_jets(evaluation.jets, evaluation.weights, oriented, self.settings, sums)
+
+    def rows(self, evaluation: ScoredJets) -> dict[str, Any]:
+        jets, settings = evaluation.jets, self.settings
+        rows = {
+            "entry": jets.event + evaluation.loaded.chunk.first_entry,
+            "jet": jets.position,
+            "pt": jets.columns[settings.pt],
+            "mass": jets.columns[settings.mass],
+            "label": _LABELS.take(jets.jet_class),
+            "weight": evaluation.weights.nominal,
+        }
+        for name in settings.keep:
+            column = jets.columns[name]
+            if isinstance(column, ak.Array):
+                rows[name] = ak.to_arrow(column, extensionarray=False)
+            elif name not in rows:
+                rows[name] = column
+        return rows | dict(evaluation.scores)
+
+    def check(self, where: str, counts: Counter[str], read: HistogramReader) -> None:
+        if counts["jets_read"] >= 20 and counts["jets_in_other_units"] > 0.9 * counts["jets_read"]:
+            raise InputError(
+                f"Nearly all jets of {where} have a pT far outside {self.settings.pt_range} GeV. "
                 "Is it in MeV or TeV? Give a --layout with the right energy_unit, or set "
                 "--pt-range."
             )
 
-    def _needed(self) -> list[str]:
-        inputs = (name for tagger in self.taggers.values() for name in tagger.inputs)
-        return list(dict.fromkeys([self.settings.pt, self.settings.mass, *inputs, *self.keep]))
 
-    def _columns(self, source: Source, layout: Layout, dataset: str) -> dict[str, Column]:
-        label = [self.settings.label_column] * (self.role(dataset, layout) is None)
-        asked = self.settings.label_column != "label"
-        # A layout's event weight is applied already, and may well be called `weight`.
-        weight = ["weight"] * ("weight" not in layout.events or "weight" in layout.large_jets)
-        return find_columns(
-            source, layout, [*self._needed(), *label * asked], ["eta", "npv", *weight, *label]
+def _taggers_of(given: object) -> dict[str, JetTagger]:
+    if isinstance(given, str | Path):
+        return dict(load_folder(given))
+    if not isinstance(given, Mapping):
+        raise InputError(
+            f"taggers is a {type(given).__name__}. Give a folder, or a dict such as "
+            "{'mine': tagger}."
         )
+    return {str(name): as_tagger(name, tagger) for name, tagger in given.items()}
 
-    def branches(self, source: Source, layout: Layout, dataset: str) -> list[str]:
-        return [
-            branch
-            for column in self._columns(source, layout, dataset).values()
-            for branch in column.branches
-        ]
 
-    def _select(
-        self, chunk: Chunk, layout: Layout, dataset: str, mask: Any, counts: dict[str, float]
-    ) -> tuple[Collection, dict[str, Array]]:
-        """Return all jets, and the selected ones' columns with `row`, `class` and `weight`."""
-        settings = self.settings
-        jets, table = read_table(chunk, layout, self._columns(chunk.source, layout, dataset))
-        pt, mass = table[settings.pt], table[settings.mass]
-        far = (pt > 10 * settings.pt_range[1]) | (pt < 0.02 * settings.pt_range[0])
-        counts |= {"jets_read": len(jets), "jets_in_other_units": int(far.sum())}
-        weight = table.setdefault("weight", np.ones(len(jets)))
-        if (broken := ~np.isfinite(weight)).any():
-            raise chunk.error(
-                "a jet's weight is missing or not finite",
-                jets.event_of(broken.argmax()),
-                "Repair or remove it.",
+def _check_settings(settings: DecorrelationSettings, taggers: Mapping[str, JetTagger]) -> None:
+    (low, high), (lightest, heaviest) = settings.window, settings.mass_range
+    if "window" in settings.model_fields_set and not lightest <= low < high <= heaviest:
+        raise InputError(
+            f"The window from {low:g} to {high:g} GeV reaches beyond the jets' masses, from "
+            f"{lightest:g} to {heaviest:g}. Narrow it, or widen --mass-range."
+        )
+    if settings.keep and not settings.save_columns:
+        raise InputError("keep names columns to save. Add save_columns=True (--save-columns).")
+    saved_as = {"pt": settings.pt, "mass": settings.mass, "label": settings.label_column}
+    for name in settings.keep:
+        is_taken = name in _OWN_COLUMNS and name != "weight" and saved_as.get(name) != name
+        if is_taken or (name in taggers and taggers[name].inputs != (name,)):
+            raise InputError(
+                f"The saved column {name} holds something else, so it cannot be kept. Give it "
+                "another name under 'large_jets' in a layout."
             )
-        if "weight" not in layout.events and not jets.levels:
-            counts["sum_weights"] = float(weight.sum())
-
-        keep = np.ones(len(jets), bool)
-        left_out = usable_rows(table, [settings.pt, settings.mass], keep)
-        cuts = {
-            "user_selection": True
-            if mask is None
-            else jets.fit("the selection", *unpack(ak.Array(mask), "the selection")),
-            "pt": (pt > settings.pt_range[0]) & (pt < settings.pt_range[1]),
-            "eta": np.abs(table["eta"]) < settings.max_eta if "eta" in table else True,
-            "mass": (mass > settings.mass_range[0]) & (mass < settings.mass_range[1]),
-        }
-        for reason, passing in cuts.items():
-            left_out[reason] = int(np.count_nonzero(keep)) - int(
-                np.count_nonzero(keep := keep & passing)
-            )
-        # Every tagger is judged on the same jets.
-        left_out |= usable_rows(table, self._needed(), keep)
-        counts |= {f"jets_left_out_{reason}": count for reason, count in left_out.items()}
-
-        rows = np.flatnonzero(keep)
-        table = {name: column[rows] for name, column in table.items()} | {"row": rows}
-        role, label = self.role(dataset, layout), table.get(settings.label_column)
-        if role or label is None:
-            return jets, table | {
-                "class": np.full(len(rows), axes.CLASSES.index(role or "unlabelled"))
-            }
-        if (odd := (label != 0) & (label != 1)).any():
-            problem = f"a jet has the label {label[odd.argmax()]:g}"
-            raise chunk.error(
-                problem, jets.event_of(rows[odd.argmax()]), "Use 1 for signal and 0 for background."
-            )
-        return jets, table | {"class": np.where(label == 1, axes.SIGNAL, axes.BACKGROUND)}
-
-    def analyse(
-        self, chunk: Chunk, layout: Layout, dataset: str, events: Events, entries: Entries
-    ) -> None:
-        settings = self.settings
-        jets, table = self._select(chunk, layout, dataset, events.jet_mask, entries.counts)
-        event, kind = parents(jets.offsets).take(table["row"]), table["class"]
-        nominal = events.columns["weight"].take(event) * table["weight"]
-        weights = [nominal, *(nominal * factor.take(event) for factor in events.factors)]
-        entries.counts |= {
-            f"jets_{name}": int(np.count_nonzero(kind == k)) for k, name in enumerate(axes.CLASSES)
-        }
-        scores = {
-            name: tagger.score(table, settings.device) for name, tagger in self.taggers.items()
-        }
-        for name, score in scores.items():
-            if (broken := ~np.isfinite(score)).any():
-                raise chunk.error(
-                    f"{name} gave no finite score",
-                    int(event[broken.argmax()]),
-                    "One of its inputs is far out of range.",
-                )
-        fill_jets(self.taggers, settings, settings.window, table, scores, weights, entries)
-        if settings.save_columns:
-            entries.columns = {
-                "entry": event + chunk.first_entry,
-                "jet": table["row"] - jets.offsets.take(event),
-                "pt": table[settings.pt],
-                "mass": table[settings.mass],
-                "label": np.array([0, -1, 1], np.int8).take(kind),
-                "weight": nominal,
-                **{name: _for_arrow(table[name]) for name in self.keep if name not in _OWN_COLUMNS},
-                **scores,
-            }
 
 
-def _for_arrow(column: Array) -> Array:
-    return ak.to_arrow(column, extensionarray=False) if isinstance(column, ak.Array) else column
+def _check_scores(name: str, scores: Floats, jets: SelectedJets, loaded: Loaded) -> None:
+    if scores.shape != jets.event.shape or scores.dtype.kind not in "fiub":
+        raise loaded.chunk.error(
+            f"{name} gave {scores.dtype} scores of shape {scores.shape} for {len(jets.event)} jets",
+            cure="Give one number for each jet.",
+        )
+    if not np.isfinite(scores).all():
+        event = int(jets.event[np.isfinite(scores).argmin()])
+        cure = "One of its inputs is far out of range."
+        raise loaded.chunk.error(f"{name} gave no finite score", event, cure)

@@ -1,51 +1,89 @@
 """Scored jets into the decorrelation job's histograms."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass
 
-from jetsieve.kernels.binning import bin_index
-from jetsieve.kernels.compile import Array
-from jetsieve.models.taggers.base import Kinematics, Tagger
-from jetsieve.processors import decorrelation_book as axes
-from jetsieve.processors.tally import Entries
+import numpy as np
+
+from jetsieve.kernels.arrays import Floats, Integers
+from jetsieve.processors import decorrelation_histograms as axes
+from jetsieve.processors.axes import score_axis
+from jetsieve.processors.decorrelation_settings import DecorrelationSettings
+from jetsieve.processors.jet_selection import SelectedJets
+from jetsieve.processors.sums import Sums, Weights
+
+
+@dataclass(frozen=True)
+class _Group:
+    """The jets of some classes, with their bins."""
+
+    rows: Integers
+    weights: Weights
+    bins: Mapping[str, Integers]
+
+    def along(self, *names: str) -> dict[str, Integers]:
+        return {name: self.bins[name] for name in names}
 
 
 def fill_jets(
-    taggers: Mapping[str, Tagger[Any]],
-    settings: Kinematics,
-    window: Sequence[float],
-    table: Mapping[str, Array],
-    scores: Mapping[str, Array],
-    weights: Sequence[Array],
-    entries: Entries,
+    jets: SelectedJets,
+    weights: Weights,
+    oriented_scores: Mapping[str, Floats],
+    settings: DecorrelationSettings,
+    sums: Sums,
 ) -> None:
-    """`weights` has an entry for each variation, the nominal one first."""
-    _, _, pt_axis, mass_axis = entries.book["jets"]
-    kind, pt = table["class"], bin_index(pt_axis.edges, table[settings.pt])
-    mass = bin_index(mass_axis.edges, table[settings.mass])
-    first, last = axes.window_bins(mass_axis.edges, window)
-    in_window, pt_range = (
-        (mass >= first) & (mass < last),
-        (pt - 1) // (pt_axis.size // axes.PT_RANGES) + 1,
+    """Fill the kinematics, and each tagger's score, which is to rise towards signal."""
+    mass, kinematics = jets.columns[settings.mass], sums.binnings["jets"]
+    bins: dict[str, Integers] = {
+        "class": jets.jet_class,
+        "pt": kinematics.bins("pt").index(jets.columns[settings.pt]),
+        "mass": kinematics.bins("mass").index(mass),
+        "window": ((mass > settings.window[0]) & (mass < settings.window[1])).astype(np.int64),
+    }
+    if "npv" in jets.columns:
+        # A jet whose event has no number of vertices goes to the underflow, which nothing reads.
+        bins["npv"] = axes.NPV.index(np.nan_to_num(jets.columns["npv"], nan=-1))
+    sums.fill("jets", weights, {name: bins[name] for name in ("class", "pt", "mass")})
+
+    # Split once, so that each tagger's fills go through only the jets that they add.
+    is_signal = jets.jet_class == axes.SIGNAL
+    signal, others = (
+        _Group(rows, weights.take(rows), {name: index.take(rows) for name, index in bins.items()})
+        for rows in (np.flatnonzero(is_signal), np.flatnonzero(~is_signal))
     )
-    signal, background = kind == axes.SIGNAL, kind == axes.BACKGROUND
-    for variation, weight in enumerate(weights):
-        entries.fill("jets", weight, variation, kind, pt, mass)
-    npv = bin_index(axes.NPV_EDGES, table["npv"]) if "npv" in table else None
-    for name, score in scores.items():
-        edges = taggers[name].arrays["edges"]
-        fine = bin_index(edges, taggers[name].orient(score))
-        step = axes.coarsening(edges)
-        coarse = (fine + step - 1) // step
-        for variation, weight in enumerate(weights):
-            if not signal.all():
-                entries.fill(f"{name}:mass", weight, variation, kind, mass, fine, where=~signal)
-            if signal.any():
-                entries.fill(f"{name}:signal", weight, variation, pt, in_window, fine, where=signal)
-        if background.any():
-            entries.fill(f"{name}:mass_vs_pt", weights[0], pt_range, mass, coarse, where=background)
-        for histogram, members, other in (("mass", background, mass), ("signal", signal, pt)):
-            if npv is not None and members.any():
-                entries.fill(
-                    f"{name}:{histogram}_vs_npv", weights[0], npv, other, coarse, where=members
-                )
+    if len(signal.rows):
+        _fill_signal(signal, oriented_scores, sums)
+    if len(others.rows):
+        _fill_others(others, oriented_scores, sums)
+
+
+def _fill_signal(jets: _Group, scores: Mapping[str, Floats], sums: Sums) -> None:
+    for name, all_scores in scores.items():
+        score = all_scores.take(jets.rows)
+        fine = {"score": score_axis(axes.SCORE_BITS).index(score)}
+        sums.fill(f"{name}:signal", jets.weights, jets.along("pt", "window") | fine)
+        if "npv" in jets.bins:
+            coarse = {"score": score_axis(axes.COARSE_SCORE_BITS).index(score)}
+            sums.fill(f"{name}:signal_vs_npv", jets.weights, jets.along("npv", "pt") | coarse)
+
+
+def _fill_others(jets: _Group, scores: Mapping[str, Floats], sums: Sums) -> None:
+    """Unlabelled jets get their mass spectra. The further studies are of background alone."""
+    background = jets.bins["class"] == axes.BACKGROUND
+    in_window = background & (jets.bins["window"] == 1)
+    pt_range = (jets.bins["pt"] - 1) // (axes.PT_BINS // axes.PT_RANGES) + 1
+    regions = {"pt": {"pt": pt_range, "mass": jets.bins["mass"]}}
+    if "npv" in jets.bins:
+        regions["npv"] = jets.along("npv", "mass")
+    weight = {"weight": axes.WEIGHT.index(jets.weights.nominal)}
+    for variable, region in regions.items():
+        sums.fill(f"weights_vs_{variable}", jets.weights, region | weight, background)
+
+    for name, all_scores in scores.items():
+        score = all_scores.take(jets.rows)
+        fine = {"score": score_axis(axes.SCORE_BITS).index(score)}
+        coarse = {"score": score_axis(axes.COARSE_SCORE_BITS).index(score)}
+        sums.fill(f"{name}:mass", jets.weights, jets.along("class", "mass") | fine)
+        sums.fill(f"{name}:window", jets.weights, fine, in_window)
+        for variable, region in regions.items():
+            sums.fill(f"{name}:mass_vs_{variable}", jets.weights, region | coarse, background)

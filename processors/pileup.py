@@ -1,71 +1,66 @@
-"""The pile-up job: DIPz for each jet, then the discriminants for each event."""
+"""The pile-up job: a z for each jet, then the discriminants for each event."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
-from pydantic import BeforeValidator, PositiveFloat, PositiveInt
 
 from jetsieve.errors import InputError
-from jetsieve.inputs.chunk import Chunk
 from jetsieve.inputs.events import jet_branches, read_jets
-from jetsieve.inputs.layout import Layout
-from jetsieve.inputs.selection import JetSelection
+from jetsieve.inputs.layout import Column, Layout
 from jetsieve.inputs.sources.base import Source
 from jetsieve.inputs.tracks import available_fields
-from jetsieve.kernels import device
-from jetsieve.kernels.binning import bin_index, most_equal
-from jetsieve.kernels.compile import Array
+from jetsieve.kernels.arrays import Floats, Integers, Mask
+from jetsieve.kernels.binning import most_equal
+from jetsieve.kernels.device import Device, module_of
 from jetsieve.kernels.jagged import Lists, parents, split
 from jetsieve.kernels.llr import log_odds
 from jetsieve.kernels.mlpl import best_groups
 from jetsieve.kernels.tracks import baselines
-from jetsieve.models.dipz.model import Dipz, load_model
-from jetsieve.models.dipz.output import Estimate, evidence
-from jetsieve.models.dipz.typical import SCALES, scale_columns
-from jetsieve.processors import pileup_book as axes
-from jetsieve.processors.base import Events, Processor, ProcessorSettings
-from jetsieve.processors.discriminants import Group, VertexPrior, group_name, parse_group
-from jetsieve.processors.pileup_fills import fill_errors, fill_scores
-from jetsieve.processors.tally import Entries, Tally
-from jetsieve.processors.trigger import parse_trigger
-from jetsieve.processors.unit_check import check_truth, check_units, count_near_truth
+from jetsieve.models import protocols
+from jetsieve.models.dipz.typical import scale_columns
+from jetsieve.models.protocols import Estimate, ZModel
+from jetsieve.processors import pileup_histograms as axes
+from jetsieve.processors import unit_check
+from jetsieve.processors.axes import Binnings
+from jetsieve.processors.base import Processor
+from jetsieve.processors.discriminants import group_name
+from jetsieve.processors.job import HistogramReader, Job
+from jetsieve.processors.pileup_evaluation import PileupEvaluation, TrackSummary
+from jetsieve.processors.pileup_fills import fill_events, fill_jets
+from jetsieve.processors.pileup_settings import PileupSettings
+from jetsieve.processors.reader import Loaded
+from jetsieve.processors.study import DatasetRecord, Role
+from jetsieve.processors.sums import Sums
+from jetsieve.processors.trigger import Trigger, parse_trigger
 from jetsieve.processors.user_code import Function
+from jetsieve.settings import takes_settings
 
 STORED = "stored"
-Groups = tuple[Annotated[Group, BeforeValidator(parse_group)], ...]
+_MEDIAN_SIGMA = 0.2
+"""mm. A median has no error of its own, so its MLPL is the χ² of the tightest group."""
 
 
-class PileupSettings(ProcessorSettings, VertexPrior, JetSelection):
-    model: str | None = None
-    """default, paper, a model file, or 'stored' for the z and sigma that the layout names."""
-    mlpl: Groups = ((2, None), (3, None), (4, 5), (4, 6), (4, None))
-    """N,M: compute MLPL for N jets among the M hardest, or among 'all'."""
-    llr: Groups = ((4, None),)
-    """N,M: the same for the likelihood ratio."""
-    signal_jets: PositiveInt | None = None
-    """Signal has this many jets from one vertex. By default, the largest N of MLPL."""
-    trigger: str | None = None
-    """An ATLAS preselection such as Z120XX4c20. It sets the jet selection, and needs --model."""
-    input_rate: PositiveFloat | None = None
-    """Rate in Hz of the events that the trigger is given."""
+class PileupProcessor(Processor[PileupEvaluation]):
+    """Give each jet its z, and each event its MLPL and likelihood ratio, and fill histograms.
 
+    Run it with `js.run`, or under a coffea `Runner`.
 
-class PileupProcessor(Processor):
-    """Takes any field of `PileupSettings`. `model` and `layout` may also be loaded objects.
-
-    `select_events`, `select_jets` and the values of `variations` take a chunk's branches, as in
-    `lambda events: events.Jet_jetId >= 2`, and give masks or factors on the weight.
+    Example:
+        >>> processor = js.PileupProcessor("paper", mlpl=["4,6"], min_pt=25)
+        >>> result = js.run(processor, js.sample("ttbar"))
     """
 
     job = "pileup"
+    event_fields = (*Job.event_fields, "pileup")
     settings: PileupSettings
 
+    @takes_settings(PileupSettings)
     def __init__(
         self,
-        model: str | Path | Dipz | None = None,
+        model: str | Path | ZModel | None = None,
         *,
         layout: str | Path | Layout | None = None,
         select_events: Function | None = None,
@@ -73,74 +68,50 @@ class PileupProcessor(Processor):
         variations: Mapping[str, str | Function] | None = None,
         **settings: Any,
     ) -> None:
+        """Check the settings, and load the model.
+
+        Args:
+            model: `default`, `paper`, a model's file, a loaded model or any other `ZModel`; or
+                `stored` for the z and σ that the layout names.
+            layout: A built-in layout or a YAML file. By default each file's own is recognised.
+            select_events: Takes a chunk's branches and gives a mask over its events, as does
+                `lambda events: events.MET_pt > 50`.
+            select_jets: The same over the file's jets.
+            variations: By name, factors on simulation's weight: a branch, or such a function.
+        """
         given = PileupSettings(**settings)
         self.trigger = parse_trigger(given.trigger) if given.trigger else None
-        super().__init__(
-            self._resolve(given, model), layout, select_events, select_jets, variations
-        )
-        if model is None and self.layout and "z" in self.layout.jets:
-            model = STORED
-        self.model = (
-            model
-            if isinstance(model, Dipz)
-            else None
-            if model == STORED
-            else load_model(model or "default")
-        )
-        self._model_name = "custom" if isinstance(model, Dipz) else Path(model or "default").name
-        kinds = {"mlpl": self.settings.mlpl, "llr": self.settings.llr}
-        self.scores = {
-            group_name(kind, g): (kind, *g) for kind, groups in kinds.items() for g in groups
-        }
-        self._signal_jets = self.settings.signal_jets or 1
+        if self.trigger and model is None:
+            raise InputError(
+                "A trigger's cut belongs to the network that it was tuned for. Name that one "
+                "with --model; 'jetsieve model import' reads ATLAS's."
+            )
+        resolved = given.resolved(self.trigger)
+        super().__init__(resolved, layout, select_events, select_jets, variations)
+        if model is None:
+            model = STORED if self.layout and "z" in self.layout.jets else "default"
+        is_stored = isinstance(model, str) and model == STORED
+        self.model = None if is_stored else protocols.as_z_model(model)
+        self._model_name = Path(model).name if isinstance(model, str | Path) else "custom"
+        self._signal_jets = resolved.signal_jets or 1
         self._baseline = group_name("median_mlpl", (self._signal_jets, None))
-        names = [*self.scores, *[self._baseline] * bool(self.model)]
-        self.book = axes.pileup_book(names, self.variations, bool(self.trigger))
+        names = [group_name("mlpl", group) for group in resolved.mlpl]
+        names += [group_name("llr", group) for group in resolved.llr]
+        if self.model is not None:
+            names.append(self._baseline)
+        self._binnings = axes.pileup_binnings(names, self.variations, bool(self.trigger))
 
-    def _resolve(self, given: PileupSettings, model: Any) -> PileupSettings:
-        update: dict[str, Any] = {}
-        if self.trigger:
-            if model is None:
-                raise InputError(
-                    "A trigger's cut belongs to the network that it was tuned for. Name that one "
-                    "with --model; 'jetsieve model import' reads ATLAS's."
-                )
-            update = self.trigger.jets.model_dump()
-            for name in given.model_fields_set & update.keys():
-                if getattr(given, name) != update[name]:
-                    raise InputError(
-                        f"{self.trigger.name} sets {name} to {update[name]}, so leave that out."
-                    )
-            if "mlpl" not in given.model_fields_set:
-                update["mlpl"] = ((self.trigger.n, self.trigger.m),)
-        elif given.input_rate:
-            raise InputError("An input rate is used only with --trigger. Give both, or neither.")
-        groups = update.get("mlpl", given.mlpl) or given.llr
-        if not groups:
-            raise InputError("There is no discriminant to compute. Give --mlpl or --llr.")
-        most = self.trigger.n if self.trigger else max(n for n, _ in groups)
-        return given.model_copy(update=update | {"signal_jets": given.signal_jets or most})
+    def binnings(self, shared: frozenset[str]) -> Binnings:
+        return self._binnings
 
-    def describe(self) -> dict[str, Any]:
-        model = {"model": self._model_name, "model_digest": self.model and self.model.digest}
-        return super().describe() | model
+    def describe(self, shared: frozenset[str]) -> dict[str, Any]:
+        digest = None if self.model is None else self.model.digest
+        return super().describe(shared) | {"model": self._model_name, "model_digest": digest}
 
-    def fitted_on(self) -> dict[str, str]:
-        return dict(self.model.training.get("files", {})) if self.model else {}
+    def fitted_on(self, shared: frozenset[str]) -> Iterable[str]:
+        return list(protocols.training_record(self.model).get("files", ()))
 
-    def check(self, dataset: str, tally: Tally) -> None:
-        if self.model:
-            check_units(dataset, tally, self.model.training.get("typical", {}))
-            check_truth(dataset, tally.counts)
-
-    def _track_fields(self, layout: Layout) -> list[str] | None:
-        if self.model is None:
-            return None
-        # The baselines weigh tracks by their errors, if the file has any.
-        extra = ["z_error"] * ("z_error" in available_fields(layout))
-        return list(dict.fromkeys([*self.model.inputs.track_fields, *extra]))
-
-    def branches(self, source: Source, layout: Layout, dataset: str) -> list[str]:
+    def find_columns(self, source: Source, layout: Layout) -> dict[str, Column]:
         if source.shuffled:
             raise InputError(
                 f"The jets of {source.path} are shuffled, so its events cannot be put together and "
@@ -150,174 +121,154 @@ class PileupProcessor(Processor):
             raise InputError(
                 "The stored model needs a layout that names the jets' 'z' and 'sigma'."
             )
-        return jet_branches(layout, self._track_fields(layout), source.path)
+        return jet_columns(layout, self._track_fields(layout), source.path)
 
-    def analyse(
-        self, chunk: Chunk, layout: Layout, dataset: str, events: Events, entries: Entries
-    ) -> None:
-        fields, target = self._track_fields(layout), device.get_device(self.settings.device)
-        xp = target.xp
-        record, counts = read_jets(chunk, layout, self.settings, fields, events.jet_mask)
-        entries.counts |= counts
-        # This is all that goes to the card.
-        names = [name for name in ("pt", "eta", "true_z", "z", "sigma") if name in record.fields]
-        jets = Lists.of(record, names, "jets").to(target)
-        tracks = Lists.of(split(record.tracks)[1], fields, "tracks").to(target) if fields else None
-        weights = xp.asarray(np.stack([events.columns["weight"] * f for f in (1, *events.factors)]))
-        sizes = xp.diff(jets.offsets)
-        entries.counts |= {
-            "jets_selected": len(jets["pt"]),
-            "events_with_jets": int((sizes > 0).sum()),
-        }
+    def caveat(self, layout: Layout) -> str | None:
+        return layout.caveat
 
-        estimate, median = self._jets(jets, tracks, weights[0].take(parents(jets.offsets)), entries)
-        scores = {
-            name: self._score(*spec, jets.offsets, estimate) for name, spec in self.scores.items()
-        }
+    def has_truth(self, layout: Layout, columns: Mapping[str, Column]) -> bool:
+        return "true_z" in layout.jets
+
+    def branches(self, record: DatasetRecord) -> list[str]:
+        return jet_branches(record.layout, self._track_fields(record.layout), record.name)
+
+    def _track_fields(self, layout: Layout) -> list[str] | None:
+        if self.model is None:
+            return None
+        # The baselines need z and pT, and weigh tracks by their errors if the file has any.
+        fields = [*self.model.track_fields, "z", "pt"]
+        if "z_error" in available_fields(layout):
+            fields.append("z_error")
+        return list(dict.fromkeys(fields))
+
+    def evaluate(self, loaded: Loaded, device: Device) -> PileupEvaluation:
+        xp, layout = device.xp, loaded.record.layout
+        fields = self._track_fields(layout)
+        record, read = read_jets(loaded.chunk, layout, self.settings, fields, loaded.jet_mask)
+        names = [name for name in record.fields if name not in ("phi", "tracks")]
+        jets, counts = Lists.of(record, names, "jets").to(device), Counter(read)
+        if self.model is None or fields is None:
+            estimate, summary, baseline = Estimate.gaussian(jets["z"], jets["sigma"]), None, {}
+        else:
+            tracks = Lists.of(split(record.tracks)[1], fields, "tracks").to(device)
+            estimate, summary = _estimate(self.model, jets, tracks, counts)
+            median = summary.baselines[-1]
+            sigma = xp.full_like(median, _MEDIAN_SIGMA)
+            value, _, _ = best_groups(jets.offsets, median, sigma, self._signal_jets, None)
+            baseline = {self._baseline: value}
+
+        scores = self._scores(jets.offsets, estimate)
         for score in scores.values():
-            if (broken := xp.isnan(score)).any():
+            if xp.isnan(score).any():
                 cure = "An input is far out of range: check the layout's 'missing' values."
-                raise chunk.error("the network's output is not finite", int(broken.argmax()), cure)
-        kind, selected = (
-            self._classes(jets, sizes, self.role(dataset, layout)),
-            xp.asarray(events.selected),
-        )
-        for variation, weight in enumerate(weights):
-            entries.fill("events", weight, variation, kind, where=selected)
-        for name, count in zip(
-            axes.CLASSES,
-            xp.bincount(xp.where(selected, kind, 4), minlength=5).tolist(),
-            strict=False,
-        ):
-            entries.counts[f"events_{name}"] = count
-        pileup = xp.asarray(events.columns["pileup"], "f8") if "pileup" in events.columns else None
-        compared = dict(scores)
-        if median is not None:
-            # A median has no error of its own, so this is the χ² of the tightest group.
-            compared[self._baseline] = best_groups(
-                jets.offsets,
-                median,
-                xp.full_like(median, 0.2),
-                self._signal_jets,
-                None,
-            )[0]
-        fill_scores(self._signal_jets, compared, jets, sizes, kind, weights, pileup, entries)
-
-        if self.trigger:
-            scores["trigger"] = self._trigger(chunk, layout, events, record, jets.offsets, estimate)
-            for variation, weight in enumerate(weights):
-                entries.fill("trigger", weight, variation, kind, scores["trigger"], where=selected)
-        if self.settings.save_columns:
-            entries.columns = _columns(chunk, events, record, estimate, kind, scores)
-
-    def _jets(
-        self, jets: Lists, tracks: Lists | None, weight: Array, entries: Entries
-    ) -> tuple[Estimate, Array]:
-        """Predict, and fill the jets' histograms. Also returns the best baseline's z, if any."""
-        xp = device.module_of(weight)
-        simple: Array = ()
-        places = {"pt": jets["pt"], "eta": abs(jets["eta"])}
-        if self.model is None or tracks is None:
-            z, sigma = jets["z"], jets["sigma"]
-            estimate = Estimate(z, sigma, xp.ones_like(z)[None], z[None], sigma[None])
-        else:
-            tracks, not_finite = self.model.inputs.select(tracks)
-            entries.counts["tracks_not_finite"] += not_finite
-            entries.counts["tracks_selected"] = len(tracks["z"])
-            estimate = self.model.estimate(jets.columns, tracks)
-            z_error = (
-                tracks["z_error"] if "z_error" in tracks.columns else xp.ones_like(tracks["z"])
-            )
-            simple, hardest = baselines(tracks.offsets, tracks["z"], z_error, tracks["pt"])
-            if "true_z" in jets.columns:
-                entries.counts |= count_near_truth(jets["true_z"], simple[0], hardest >= 0)
-            places["tracks"] = xp.diff(tracks.offsets).astype("f4")
-            for name, column in scale_columns(jets["pt"], tracks, hardest).items():
-                entries.fill(
-                    "input_scales",
-                    xp.ones(len(column)),
-                    SCALES.index(name),
-                    bin_index(axes.SCALE_EDGES, column),
-                )
-        entries.fill("jet_z", weight, bin_index(axes.Z_EDGES, estimate.z))
-        entries.fill("jet_sigma", weight, bin_index(axes.ERROR_EDGES, estimate.sigma))
-        if "true_z" in jets.columns:
-            fill_errors(jets["true_z"], estimate, simple, places, weight, entries)
-        return estimate, simple[-1] if len(simple) else None
-
-    def _score(self, kind: str, n: int, m: int | None, offsets: Array, estimate: Estimate) -> Array:
-        if kind == "mlpl":
-            return best_groups(offsets, estimate.z, estimate.sigma, n, m)[0]
-        return log_odds(
-            offsets,
-            evidence(estimate.weights),
-            estimate.means,
-            estimate.widths,
-            n,
-            m,
-            *self.settings.constants(),
+                event = int(xp.isnan(score).argmax())
+                raise loaded.chunk.error("the network's output is not finite", event, cure)
+        selected, event_class = device.put(loaded.selected), self._classes(jets, loaded.record.role)
+        counts.update(_count_selected(jets, event_class[selected]))
+        pileup = loaded.events.get("pileup")
+        return PileupEvaluation(
+            loaded=loaded,
+            counts=counts,
+            weights=loaded.weights(device),
+            selected=selected,
+            pileup=None if pileup is None else device.put(pileup.astype(np.float64)),
+            event_class=event_class,
+            jets=jets,
+            estimate=estimate,
+            tracks=summary,
+            scores=scores,
+            baseline_scores=baseline,
+            passes_trigger=self.trigger and _decide(self.trigger, loaded, jets, estimate, device),
         )
 
-    def _classes(self, jets: Lists, sizes: Array, role: str | None) -> Array:
-        xp, needed = device.module_of(sizes), self._signal_jets
+    def _scores(self, offsets: Integers, estimate: Estimate) -> dict[str, Floats]:
+        scores = {}
+        for group in self.settings.mlpl:
+            value, _, _ = best_groups(offsets, estimate.z, estimate.sigma, *group)
+            scores[group_name("mlpl", group)] = value
+        density, prior = (estimate.evidence, estimate.means, estimate.widths), self.settings
+        for group in self.settings.llr:
+            value = log_odds(offsets, *density, *group, *prior.constants())
+            scores[group_name("llr", group)] = value
+        return scores
+
+    def _classes(self, jets: Lists, role: Role | None) -> Integers:
+        xp, needed = module_of(jets.offsets), self._signal_jets
         if role is None and "true_z" in jets.columns:
-            kind = xp.where(
-                most_equal(jets.offsets, jets["true_z"]) >= needed, axes.SIGNAL, axes.BACKGROUND
-            )
+            share_a_vertex = most_equal(jets.offsets, jets["true_z"]) >= needed
+            with_jets = xp.where(share_a_vertex, axes.SIGNAL, axes.BACKGROUND)
         else:
-            kind = axes.CLASSES.index(role or "unlabelled")
-        return xp.where(sizes >= needed, kind, axes.FEW_JETS)
+            with_jets = axes.CLASSES.index(role or "unlabelled")
+        classes: Integers = xp.where(xp.diff(jets.offsets) >= needed, with_jets, axes.FEW_JETS)
+        return classes
 
-    def _trigger(
-        self,
-        chunk: Chunk,
-        layout: Layout,
-        events: Events,
-        record: Any,
-        offsets: Array,
-        estimate: Estimate,
-    ) -> Array:
-        assert self.trigger
-        jets = Lists(offsets, {"z": estimate.z, "sigma": estimate.sigma})
-        if self.trigger.m:
-            pool, _ = read_jets(chunk, layout, self.trigger.pool, None, events.jet_mask)
-            own, hardest = (
-                Lists.of(x, ["index"], "jets") for x in (record, pool[:, : self.trigger.m])
-            )
-            keys = (parents(x.offsets) << 32 | x["index"] for x in (own, hardest))
-            jets = jets.select(device.module_of(offsets).asarray(np.isin(*keys)))
-        return (
-            best_groups(jets.offsets, jets["z"], jets["sigma"], self.trigger.n, None)[0]
-            >= self.trigger.cut
-        )
+    def fill(self, evaluation: PileupEvaluation, sums: Sums) -> None:
+        fill_jets(evaluation, sums)
+        fill_events(evaluation, self._signal_jets, sums)
+
+    def rows(self, evaluation: PileupEvaluation) -> dict[str, Any]:
+        return evaluation.rows()
+
+    def check(self, where: str, counts: Counter[str], read: HistogramReader) -> None:
+        unit_check.check_energy_unit(where, counts)
+        if self.model is not None:
+            typical = protocols.training_record(self.model).get("typical", {})
+            unit_check.check_input_scales(where, counts, read("input_scales"), typical)
+            unit_check.check_truth(where, counts)
 
 
-def _columns(
-    chunk: Chunk,
-    events: Events,
-    record: Any,
-    estimate: Estimate,
-    kind: Array,
-    scores: Mapping[str, Array],
-) -> dict[str, Any]:
-    jets = Lists.of(
-        record, [name for name in ("index", "pt", "eta", "true_z") if name in record.fields], "jets"
-    )
-    unknown = np.full(len(jets["pt"]), np.nan, np.float32)
-    per_jet = {"true_z": unknown, **jets.columns, "z": estimate.z, "sigma": estimate.sigma}
-    entry = np.arange(len(chunk)) + chunk.first_entry
-    numbers = events.columns.get("event", entry)
-    return {
-        "entry": entry,
-        "event": numbers.astype(np.uint64),
-        "weight": events.columns["weight"],
-        "selected": events.selected,
-        "class": pa.DictionaryArray.from_arrays(
-            device.to_host(kind).astype(np.int32), axes.CLASSES
-        ),
-        **{
-            f"jet_{k}": pa.LargeListArray.from_arrays(jets.offsets, device.to_host(x))
-            for k, x in per_jet.items()
-        },
-        **{name: device.to_host(score) for name, score in scores.items()},
+def jet_columns(layout: Layout, track_fields: Sequence[str] | None, path: str) -> dict[str, Column]:
+    """Return the layout's columns that go into jets with these track fields, or refuse it."""
+    read = set(jet_branches(layout, track_fields, path))
+    columns = {f"jet {name}": layout.jets[name] for name in ("pt", "eta", *layout.jets)}
+    for name, column in layout.tracks.items():
+        if read.issuperset(column.branches):
+            columns[f"track {name}"] = column
+    return columns
+
+
+def _estimate(
+    model: ZModel, jets: Lists, given: Lists, counts: Counter[str]
+) -> tuple[Estimate, TrackSummary]:
+    """Apply the model and the baselines to the tracks that the model selects, and count those."""
+    xp = module_of(jets.offsets)
+    tracks, not_finite = protocols.select_tracks(model, given)
+    counts.update(tracks_not_finite=not_finite, tracks_selected=len(tracks["z"]))
+    z_error = tracks["z_error"] if "z_error" in tracks.columns else xp.ones_like(tracks["z"])
+    simple, hardest = baselines(tracks.offsets, tracks["z"], z_error, tracks["pt"])
+    if "true_z" in jets.columns:
+        counts.update(unit_check.count_near_truth(jets["true_z"], simple[0], hardest >= 0))
+    multiplicity = xp.diff(tracks.offsets).astype("f4")
+    summary = TrackSummary(simple, multiplicity, scale_columns(jets["pt"], tracks, hardest))
+    inputs = {name: jets[name] for name in ("pt", "eta")}
+    return protocols.checked_estimate(model, inputs, tracks), summary
+
+
+def _count_selected(jets: Lists, selected_classes: Integers) -> dict[str, int]:
+    xp = module_of(jets.offsets)
+    counts = {
+        "jets_selected": len(jets["pt"]),
+        "events_with_jets": int(xp.count_nonzero(xp.diff(jets.offsets))),
     }
+    if "true_z" in jets.columns:
+        counts["jets_with_truth"] = int(xp.count_nonzero(xp.isfinite(jets["true_z"])))
+    for number, name in enumerate(axes.CLASSES):
+        counts[f"events_{name}"] = int(xp.count_nonzero(selected_classes == number))
+    return counts
+
+
+def _decide(
+    trigger: Trigger, loaded: Loaded, jets: Lists, estimate: Estimate, device: Device
+) -> Mask:
+    """Return whether each event passes the trigger."""
+    candidates = Lists(jets.offsets, {"z": estimate.z, "sigma": estimate.sigma})
+    if trigger.m:
+        # The m hardest are counted among jets that may reach further in η than the selected ones.
+        pool, _ = read_jets(loaded.chunk, loaded.record.layout, trigger.pool, None, loaded.jet_mask)
+        hardest = Lists.of(pool[:, : trigger.m], ["index"], "jets").to(device)
+        own, allowed = (parents(x.offsets) << 32 | x["index"] for x in (jets, hardest))
+        candidates = candidates.select(device.xp.isin(own, allowed))
+    value, _, _ = best_groups(
+        candidates.offsets, candidates["z"], candidates["sigma"], trigger.n, None
+    )
+    return value >= trigger.cut

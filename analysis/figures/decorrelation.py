@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from jetsieve.analysis import decorrelation as study
 from jetsieve.analysis.figures.marks import FEWEST, band, points, roc_curves
 from jetsieve.analysis.figures.style import (
     axes_or_new,
     caption,
     styled,
 )
-from jetsieve.analysis.figures.tagger_looks import AT_HALF, Names, finish, is_scan, looks_of
+from jetsieve.analysis.figures.tagger_looks import AT_HALF, finish, is_scan, looks_of
 from jetsieve.analysis.figures.tagger_masses import efficiency_vs_mass, mass_spectra
 from jetsieve.analysis.spectrum import NothingToShow, effective_size
+from jetsieve.analysis.tagger_spectra import Spectra, taggers
+from jetsieve.analysis.working_points import find_cut
 from jetsieve.errors import InputError
-from jetsieve.execution.result import Result
-from jetsieve.kernels.compile import Array
-from jetsieve.kernels.divergence import jsd_limit
+from jetsieve.execution.result import Names, Result
+from jetsieve.kernels.arrays import Floats
 
 _MARKERS = {"flat": "*", "flat_count": "^", "flat_shapes": "v"}
 
@@ -36,12 +36,11 @@ def roc(
 ) -> Axes:
     """With `window`, a jet must also have its mass in the window to pass."""
     looks, efficiency = looks_of(result, names), np.linspace(0.2, 1, 81)
-    curves = [
-        study.roc_in_window(result, n, efficiency)
-        if window
-        else study.compare(result, n).roc(efficiency)
-        for n in looks
-    ]
+    study = Spectra(result)
+    if window:
+        curves = [study.roc_in_window(name, efficiency) for name in looks]
+    else:
+        curves = [study.compare(name).roc(efficiency) for name in looks]
     if not curves:
         raise NothingToShow("The result has no taggers.")
     ax = axes_or_new(ax)
@@ -55,10 +54,10 @@ def roc(
     return ax
 
 
-def _limit_band(ax: Axes, result: Result, shares: Array, x: Array) -> None:
-    whole = study.jets(result, "background").sum(axis=0)
-    limit, spread = np.array([jsd_limit(whole, f) for f in shares]).T
-    inverse = ax.get_ylabel().startswith("1")
+def _limit_band(
+    ax: Axes, study: Spectra, efficiencies: Floats, x: Floats, inverse: bool = False
+) -> None:
+    limit, spread = np.array([study.random_cuts().jsd(passing) for passing in efficiencies]).T
     low, middle, high = (
         (limit + k * np.minimum(spread, 0.7 * limit)) ** (-1 if inverse else 1) for k in (-1, 0, 1)
     )
@@ -71,12 +70,13 @@ def rejection_vs_jsd(
     result: Result, names: Names = None, *, ax: Axes | None = None, label: str | None = None
 ) -> Axes:
     """The summary: up and to the right is better. Lines join the points of a scan in λ or α."""
-    about, found = study.taggers(result), {}
+    study = Spectra(result)
+    about, found = study.taggers, {}
     for name, look in looks_of(result, names, scans=True).items():
-        comparison = study.compare(result, name)
+        comparison = study.compare(name)
         point = comparison.roc()
-        sculpting = comparison.sculpting(point.place[0])
-        if sculpting["jsd"] > 0 and not point.is_bound[0]:
+        sculpting = comparison.sculpting_at_working_point(point.position[0])
+        if sculpting["jsd"] > 0 and np.isfinite(point.error[0]):
             found[name] = (
                 (
                     point.rejection[0],
@@ -87,7 +87,7 @@ def rejection_vs_jsd(
                 look,
             )
     if not found:
-        raise NothingToShow("No background passes any tagger's cut.")
+        raise NothingToShow("Too little background passes any tagger's cut.")
     ax = axes_or_new(ax)
     ax.set(xlabel="Background rejection", ylabel="1 / JSD", xscale="log", yscale="log")
     for name, ((x, y, y_error, x_error), look) in found.items():
@@ -126,7 +126,7 @@ def rejection_vs_jsd(
             )
     measured = [entry[0][0] for entry in found.values()]
     rejections = np.geomspace(0.8 * min(measured), 1.25 * max(measured), 12).clip(1.05)
-    _limit_band(ax, result, 1 / rejections, rejections)
+    _limit_band(ax, study, 1 / rejections, rejections, inverse=True)
     ax.set_xlim(rejections[0], rejections[-1])
     ax.xaxis.set_major_formatter("{x:g}")
     ax.xaxis.set_minor_formatter(lambda x, _: f"{x:g}" if f"{x:.0e}"[0] in "235" else "")
@@ -137,18 +137,21 @@ def rejection_vs_jsd(
 def jsd_vs_efficiency(
     result: Result, names: Names = None, *, ax: Axes | None = None, label: str | None = None
 ) -> Axes:
-    if not effective_size(study.jets(result, "background").sum(axis=(0, 1))):
+    study = Spectra(result)
+    if not effective_size(study.jets("background").sum(axis=0)):
         raise NothingToShow("The result has no background jets.")
-    ax, shares = axes_or_new(ax), np.array([0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9])
+    ax, efficiencies = axes_or_new(ax), np.array([0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9])
     ax.set(
         xlabel="Background efficiency", ylabel="JSD", xscale="log", yscale="log", xlim=(0.01, 0.9)
     )
     for name, look in looks_of(result, names).items():
-        comparison = study.compare(result, name)
-        found = [comparison.sculpting(place) for place in comparison.background.place_for(shares)]
+        comparison = study.compare(name)
+        positions = find_cut(comparison.background, efficiencies, None, comparison.full_bins)
+        found = [comparison.sculpting(position) for position in positions]
         value, error = (np.array([x[key] for x in found]) for key in ("jsd", "jsd_error"))
-        band(ax, shares, value, np.minimum(error, 0.6 * value), look)
-    _limit_band(ax, result, shares, shares)
+        kept, _ = comparison.background.efficiency(positions)
+        band(ax, kept, value, np.minimum(error, 0.6 * value), look)
+    _limit_band(ax, study, efficiencies, efficiencies)
     ax.xaxis.set_major_formatter("{x:g}")
     ax.set_xticks([0.01, 0.02, 0.05, 0.1, 0.2, 0.5])
     ax.xaxis.set_minor_formatter("")
@@ -168,17 +171,21 @@ def robustness(
     """The `rejection` or `jsd` in ranges of `pt` or `npv`, each cut at its own 50% of signal."""
     if metric not in ("rejection", "jsd") or against not in ("pt", "npv"):
         raise InputError("The metric is rejection or jsd, and it is drawn against pt or npv.")
-    curves = []
+    study, curves = Spectra(result), []
     for name, look in looks_of(result, names).items():
-        edges, parts = study.in_ranges(result, name, against)
+        edges, parts = study.in_ranges(name, against)
         found = np.full((len(parts), 3), np.nan)
         for row, part in zip(found, parts, strict=True):
             enough = min(effective_size(x.whole) for x in (part.signal, part.background)) >= FEWEST
-            if enough and not (point := part.roc()).is_bound[0]:
-                if metric == "rejection":
-                    row[:2] = point.rejection[0], point.error[0]
-                elif (x := part.sculpting(point.place[0]))["jsd"] > 0:
-                    row[:] = 1 / x["jsd"], x["jsd_error"] / x["jsd"] ** 2, 1 / x["jsd_limit"]
+            if not enough:
+                continue
+            point = part.roc()
+            if not np.isfinite(point.error[0]):
+                continue
+            if metric == "rejection":
+                row[:2] = point.rejection[0], point.error[0]
+            elif (x := part.sculpting_at_working_point(point.position[0]))["jsd"] > 0:
+                row[:] = 1 / x["jsd"], x["jsd_error"] / x["jsd"] ** 2, 1 / x["jsd_limit"]
         if np.isfinite(found[:, 0]).sum() > 1:
             curves.append((found, look))
     if not curves:
@@ -196,7 +203,7 @@ def robustness(
 
 def gallery(result: Result) -> dict[str, tuple[str, Callable[..., Axes]]]:
     """Every figure of a run, by file name, with a line about it."""
-    part, about = functools.partial, study.taggers(result)
+    part, about = functools.partial, taggers(result)
     simple = [
         name
         for name in looks_of(result, None)

@@ -1,5 +1,6 @@
 """The few kinds of mark that all figures are drawn with."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,8 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from jetsieve.analysis.figures.style import headroom, ratio_panel
-from jetsieve.analysis.spectrum import Roc, Spectrum, interpolate
-from jetsieve.kernels.compile import Array
+from jetsieve.analysis.roc import Roc
+from jetsieve.analysis.spectrum import Spectrum
+from jetsieve.kernels.arrays import Floats
 
 FEWEST = 20
 """A bin with fewer effective entries than this gets no point."""
@@ -16,7 +18,7 @@ Look = Mapping[str, Any]
 """A line's `label`, `color` and `linestyle`."""
 
 
-def steps(ax: Axes, edges: Array, value: Array, error: Array, look: Look) -> None:
+def steps(ax: Axes, edges: Floats, value: Floats, error: Floats, look: Look) -> None:
     """A histogram with a band for its statistical error."""
     line = ax.stairs(value, edges, baseline=None, linewidth=1.8, **look)
     low, high = (np.append(x, x[-1]) for x in (value - error, value + error))
@@ -25,21 +27,21 @@ def steps(ax: Axes, edges: Array, value: Array, error: Array, look: Look) -> Non
     )
 
 
-def shape(ax: Axes, spectrum: Spectrum, edges: Array, look: Look, density: bool = False) -> None:
-    """The share of a spectrum in each bin, or per unit. `edges` are moved onto its own."""
-    places = np.unique(np.rint(spectrum.place_of(edges)))
-    cells = -np.diff(interpolate(spectrum.above, places), axis=0)
-    edges = spectrum.value_at(places)
+def shape(ax: Axes, spectrum: Spectrum, edges: Floats, look: Look, density: bool = False) -> None:
+    """The fraction of a spectrum in each bin, or per unit. `edges` are moved onto its own."""
+    positions = np.unique(np.rint(spectrum.position_of(edges)))
+    sums = -np.diff(spectrum.passing(positions), axis=0)
+    edges = spectrum.value_at(positions)
     total = spectrum.whole[0] * (np.diff(edges) if density else 1)
-    steps(ax, edges, cells[:, 0] / total, np.sqrt(np.abs(cells[:, 1])) / total, look)
+    steps(ax, edges, sums[:, 0] / total, np.sqrt(np.abs(sums[:, 1])) / total, look)
 
 
-def band(ax: Axes, x: Array, y: Array, error: Array, look: Look) -> None:
+def band(ax: Axes, x: Floats, y: Floats, error: Floats, look: Look) -> None:
     (line,) = ax.plot(x, y, **look)
     ax.fill_between(x, y - error, y + error, color=line.get_color(), alpha=0.2, linewidth=0)
 
 
-def points(ax: Axes, edges: Array, value: Array, error: Array, look: Look) -> None:
+def points(ax: Axes, edges: Floats, value: Floats, error: Floats, look: Look) -> None:
     """One marker for each bin that has a value."""
     shown = np.isfinite(value)
     centres, half = 0.5 * (edges[1:] + edges[:-1])[shown], 0.5 * np.diff(edges)[shown]
@@ -58,14 +60,11 @@ def roc_curves(ax: Axes, curves: list[tuple[Roc, Look]], reference: int, columns
     for (curve, look), rejection in zip(curves, measured, strict=True):
         # A band that reaches zero would run off a logarithmic axis.
         error = np.minimum(curve.error, 0.7 * rejection)
-        band(ax, curve.efficiency, rejection, error, look)
-        band(
-            panel,
-            curve.efficiency,
-            rejection / measured[reference],
-            error / measured[reference],
-            look,
-        )
+        band(ax, curve.signal_efficiency, rejection, error, look)
+        # Equal scores can hold a cut far from the efficiency that was asked for.
+        apart = abs(curve.signal_efficiency - curves[reference][0].signal_efficiency)
+        other = np.where(apart < 0.02, measured[reference], np.nan)
+        band(panel, curve.efficiency, rejection / other, error / other, look)
     ax.set_xlim(curves[0][0].efficiency[0], 1)
     ax.set_ylim(1, max(2, *(np.nanmax(x, initial=1) for x in measured)) * 1.3)
     panel.set_yscale("log")
@@ -76,5 +75,5 @@ def roc_curves(ax: Axes, curves: list[tuple[Roc, Look]], reference: int, columns
         lambda x, _: f"{x:g}" if high / low < 30 and f"{x:.0e}"[0] in "25" else ""
     )
     panel.tick_params(axis="y", which="both", labelsize=11)
-    headroom(ax, 0.06 + 0.06 * -(-len(curves) // columns))
+    headroom(ax, 0.06 + 0.06 * math.ceil(len(curves) / columns))
     ax.legend(ncols=columns, loc="upper right")

@@ -13,17 +13,18 @@ from jetsieve.analysis.figures import pileup_jets
 from jetsieve.analysis.figures.marks import FEWEST, Look, band, points, roc_curves, shape
 from jetsieve.analysis.figures.style import COLOURS, axes_or_new, caption, headroom, literal, styled
 from jetsieve.analysis.spectrum import (
-    Datasets,
     NothingToShow,
     Spectrum,
     edges_of,
     effective_size,
+    fraction,
     select,
-    share,
 )
 from jetsieve.errors import InputError
-from jetsieve.execution.result import Result
-from jetsieve.processors.pileup_book import CLASSES, JET_AXES
+from jetsieve.execution.result import Names, Result
+from jetsieve.processors.axes import NOMINAL
+from jetsieve.processors.histograms import choose
+from jetsieve.processors.pileup_histograms import CLASSES, JET_AXES
 
 _LINEAR_WIDTH = 10.0
 
@@ -63,13 +64,13 @@ def _look_of(result: Result, name: str) -> Look:
 @styled
 def roc(
     result: Result,
-    names: Sequence[str] | None = None,
+    names: Names = None,
     *,
-    datasets: Datasets = None,
+    datasets: Names = None,
     ax: Axes | None = None,
     label: str | None = None,
 ) -> Axes:
-    names = list(names or pileup.discriminants(result))
+    names = choose("discriminant", names or None, pileup.discriminants(result))
     looks = [_look_of(result, name) for name in names]
     curves = [pileup.roc(result, name, np.linspace(0.5, 0.998, 167), datasets) for name in names]
     reference = names.index(main) if (main := headline(result)[0]) in names else 0
@@ -83,7 +84,7 @@ def roc(
 
 def _score_axis(ax: Axes, spectra: Sequence[Spectrum], words: str) -> Any:
     """Lay out an axis that is linear near 0 and logarithmic far out, and return its bin edges."""
-    ends = np.array([Spectrum(x.edges, x.cells).quantile([0.02, 0.999]) for x in spectra])
+    ends = np.array([Spectrum(x.edges, x.sums).quantile([0.02, 0.999]) for x in spectra])
     low, high = np.arcsinh(np.array([ends.min() - 1, ends.max() + 1]) / _LINEAR_WIDTH)
     edges = _LINEAR_WIDTH * np.sinh(np.linspace(low, high, 51))
     ax.set_xscale("asinh", linear_width=_LINEAR_WIDTH)
@@ -118,14 +119,14 @@ def distribution(
     spectra = {kind.capitalize(): pileup.scores(result, name, kind) for kind in CLASSES[:2]}
     spectra |= {
         literal(dataset): pileup.scores(result, name, "unlabelled", dataset)
-        for dataset in result.tallies
+        for dataset in result.datasets
     }
     spectra = _filled(spectra)
     ax = axes_or_new(ax)
     edges = _score_axis(ax, list(spectra.values()), words)
     for colour, (kind, spectrum) in zip(COLOURS, spectra.items(), strict=False):
         shape(ax, spectrum, edges, {"label": kind, "color": colour})
-    ax.set(ylabel="Share of events", ylim=(0, None))
+    ax.set(ylabel="Fraction of events", ylim=(0, None))
     headroom(ax, 0.15)
     ax.legend(loc="upper left")
     caption(
@@ -138,7 +139,7 @@ def distribution(
 def pass_fraction(
     result: Result, name: str | None = None, *, ax: Axes | None = None, label: str | None = None
 ) -> Axes:
-    """The share of each dataset's selected events that pass, against the cut.
+    """The fraction of each dataset's selected events that pass, against the cut.
 
     This needs no truth.
     """
@@ -147,14 +148,14 @@ def pass_fraction(
     spectra = _filled(
         {
             literal(dataset): pileup.scores(result, name, CLASSES, dataset)
-            for dataset in result.tallies
+            for dataset in result.datasets
         }
     )
     ax = axes_or_new(ax)
     cuts = _score_axis(ax, list(spectra.values()), f"Cut on {words}")
     for dataset, spectrum in spectra.items():
-        band(ax, cuts, *spectrum.efficiency(spectrum.place_of(cuts)), {"label": dataset})
-    ax.set(ylabel="Share of events that pass", ylim=(0, 1.05))
+        band(ax, cuts, *spectrum.efficiency(spectrum.position_of(cuts)), {"label": dataset})
+    ax.set(ylabel="Fraction of events that pass", ylim=(0, 1.05))
     ax.legend(loc="lower left")
     caption(ax, "", label, result.complete)
     return ax
@@ -164,10 +165,10 @@ def pass_fraction(
 def efficiency(
     result: Result,
     against: str = "pileup",
-    names: Sequence[str] | None = None,
+    names: Names = None,
     working_point: float = 0.8,
     *,
-    datasets: Datasets = None,
+    datasets: Names = None,
     ax: Axes | None = None,
     label: str | None = None,
 ) -> Axes:
@@ -175,20 +176,20 @@ def efficiency(
     if against not in ("pileup", "pt"):
         raise InputError(f"Cannot plot against {against}: choose pileup or pt.")
     curves = []
-    for name in names or headline(result):
+    for name in choose("discriminant", names or headline(result), pileup.discriminants(result)):
         look, histogram = _look_of(result, name), f"{name}_vs_{against}"
         signal, background = (
-            select(result, histogram, datasets, **{"class": kind}) for kind in CLASSES[:2]
+            select(result, histogram, datasets, NOMINAL, **{"class": kind}) for kind in CLASSES[:2]
         )
         spectrum = Spectrum(edges_of(result, histogram), signal.sum(axis=0))
         if not spectrum:
             raise NothingToShow(f"The result has no signal events with a known {against}.")
-        place = max(int(np.rint(spectrum.place_for(working_point))), 1)
-        for kind, cells, line in (("signal", signal, "-"), ("background", background, "--")):
-            total = cells[1:-1].sum(axis=1)
-            value, error = share(cells[1:-1, place:].sum(axis=1), total)
+        position = max(int(np.rint(spectrum.position_for(working_point))), 1)
+        for kind, sums, line in (("signal", signal, "-"), ("background", background, "--")):
+            total = sums[1:-1].sum(axis=1)
+            value, error = fraction(sums[1:-1, position:].sum(axis=1), total)
             value[np.array([effective_size(x) for x in total]) < FEWEST] = np.nan
-            words = f"{look['label']} ≥ {spectrum.value_at(place):.3g}, {kind}"
+            words = f"{look['label']} ≥ {spectrum.value_at(position):.6g}, {kind}"
             if np.isfinite(value).any():
                 curves.append((value, error, {**look, "label": words, "linestyle": line}))
     if not curves:
@@ -218,7 +219,7 @@ def gallery(result: Result) -> dict[str, tuple[str, Callable[..., Axes]]]:
             for name in words
             if not name.startswith("median")
         },
-        "pass_fraction": ("The share of events that pass a cut", pass_fraction),
+        "pass_fraction": ("The fraction of events that pass a cut", pass_fraction),
         "efficiency_vs_pileup": ("Efficiency against pile-up", efficiency),
         "efficiency_vs_pt": (
             "Efficiency against the n-th jet's pT",

@@ -8,7 +8,6 @@ from jetsieve.analysis.figures.marks import FEWEST, points, shape
 from jetsieve.analysis.figures.style import COLOURS, axes_or_new, caption, headroom, literal, styled
 from jetsieve.analysis.pileup import ESTIMATOR_LABELS, PULL_RANGE, absolute, jet_spectrum
 from jetsieve.analysis.spectrum import (
-    Datasets,
     NothingToShow,
     Spectrum,
     edges_of,
@@ -16,15 +15,17 @@ from jetsieve.analysis.spectrum import (
     select,
 )
 from jetsieve.errors import InputError
-from jetsieve.execution.result import Result
-from jetsieve.processors.pileup_book import JET_AXES
+from jetsieve.execution.result import Names, Result, require_result
+from jetsieve.processors import pileup_histograms as axes
+from jetsieve.processors.pileup_histograms import JET_AXES
 
 _NO_TRUTH = "The result has no jets with a true z."
 
 
 def _by_dataset(result: Result, name: str, **labels: str) -> dict[str, Spectrum]:
     """The first ten datasets that have entries, since there are ten colours."""
-    spectra = {dataset: jet_spectrum(result, name, dataset, **labels) for dataset in result.tallies}
+    datasets = require_result(result, "pileup").datasets
+    spectra = {dataset: jet_spectrum(result, name, dataset, **labels) for dataset in datasets}
     filled = [(literal(dataset), spectrum) for dataset, spectrum in spectra.items() if spectrum]
     if not filled:
         raise NothingToShow(
@@ -56,8 +57,8 @@ def pulls(result: Result, *, ax: Axes | None = None, label: str | None = None) -
     x = np.linspace(-PULL_RANGE, PULL_RANGE, 201)
     ax.plot(x, 0.2 * np.exp(-0.5 * x * x) / np.sqrt(2 * np.pi), "k:", label="Unit Gaussian")
     ax.set(
-        xlabel=result.book["pull"][0].label,
-        ylabel="Share of jets / 0.2",
+        xlabel=axes.PULL.label,
+        ylabel="Fraction of jets / 0.2",
         xlim=edges[[0, -1]],
         ylim=(0, None),
     )
@@ -85,8 +86,8 @@ def residuals(result: Result, *, ax: Axes | None = None, label: str | None = Non
         [f"{x:g}".replace("-", "−") for x in ticks],
     )
     ax.set(
-        xlabel=result.book["residual"][1].label,
-        ylabel="Share of jets / mm",
+        xlabel=axes.RESIDUAL.label,
+        ylabel="Fraction of jets / mm",
         xlim=edges[[0, -1]],
         yscale="log",
     )
@@ -102,7 +103,9 @@ def predictions(
     ax = axes_or_new(ax)
     for colour, (name, spectrum) in zip(COLOURS, spectra.items(), strict=False):
         shape(ax, spectrum, spectrum.edges, {"color": colour, "label": name})
-    ax.set(xlabel=result.book[f"jet_{of}"][0].label, ylabel="Share of jets", ylim=(0, None))
+    ax.set(
+        xlabel=result.binning(f"jet_{of}").bins(of).label, ylabel="Fraction of jets", ylim=(0, None)
+    )
     ax.set_xscale("log" if of == "sigma" else "linear")
     return _finish(ax, result, label)
 
@@ -112,13 +115,14 @@ def resolution(
     result: Result,
     against: str = "pt",
     *,
-    datasets: Datasets = None,
+    datasets: Names = None,
     ax: Axes | None = None,
     label: str | None = None,
 ) -> Axes:
     """The median and the 90th percentile of the error against `pt`, `eta` or `tracks`."""
     if against not in JET_AXES:
         raise InputError(f"Cannot plot against {against}: choose from {', '.join(JET_AXES)}.")
+    require_result(result, "pileup")
     name, curves = f"error_vs_{against}", []
     for colour, (estimator, words) in zip(COLOURS, ESTIMATOR_LABELS.items(), strict=False):
         bins = [
@@ -144,7 +148,7 @@ def resolution(
     ax = axes_or_new(ax)
     for value, error, look in curves:
         points(ax, edges_of(result, name, against), value, np.minimum(error, 0.9 * value), look)
-    ax.set(xlabel=JET_AXES[against][0], ylabel=result.book[name][-1].label, yscale="log")
+    ax.set(xlabel=JET_AXES[against].label, ylabel=axes.ERROR.label, yscale="log")
     if against == "pt":
         ax.set_xscale("log")
         ax.xaxis.set_major_formatter("{x:g}")

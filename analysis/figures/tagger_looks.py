@@ -1,12 +1,10 @@
 """Each tagger's colour and line, the same in every figure."""
 
 import itertools
-from collections.abc import Sequence
 from typing import Any
 
 from matplotlib.axes import Axes
 
-from jetsieve.analysis import decorrelation as study
 from jetsieve.analysis.figures.marks import Look
 from jetsieve.analysis.figures.style import (
     COLOURS,
@@ -14,10 +12,10 @@ from jetsieve.analysis.figures.style import (
     headroom,
     literal,
 )
-from jetsieve.errors import InputError
-from jetsieve.execution.result import Result
+from jetsieve.analysis.tagger_spectra import taggers
+from jetsieve.execution.result import Names, Result
+from jetsieve.processors.histograms import choose
 
-Names = Sequence[str] | None
 _FAMILIES = {
     "tau21": 0, "ddt": 0, "d2": 1, "knn": 1, "css": 6, "nn": 4, "ann": 4, "adaboost": 5,
     "uboost": 5, "flat": 2, "flat_count": 2, "flat_shapes": 2,
@@ -31,9 +29,9 @@ AT_HALF = "At 50% signal efficiency"
 
 def looks_of(result: Result, names: Names, scans: bool = False) -> dict[str, Look]:
     """By default every tagger but the further points of a scan."""
-    about = study.taggers(result)
+    about = taggers(result)
     spare = itertools.cycle(COLOURS[:2:-1])
-    looks = {}
+    looks: dict[str, Look] = {}
     for name, tagger in about.items():
         family = _FAMILIES.get(
             name, _FAMILIES.get(tagger["method"]) if is_scan(name, tagger) else None
@@ -47,13 +45,9 @@ def looks_of(result: Result, names: Names, scans: bool = False) -> dict[str, Loo
             "color": next(spare) if family is None else COLOURS[family],
             "linestyle": "--" if tagger["method"] in _PLAIN else _LINES.get(name, "-"),
         }
-    if unknown := set(names or ()) - looks.keys():
-        raise InputError(f"The result has no tagger {min(unknown)}. It has: {', '.join(looks)}.")
-    return {
-        name: looks[name]
-        for name in names or looks
-        if names or scans or not is_scan(name, about[name])
-    }
+    if names:
+        return {name: looks[name] for name in choose("tagger", names, looks)}
+    return {name: look for name, look in looks.items() if scans or not is_scan(name, about[name])}
 
 
 def is_scan(name: str, tagger: dict[str, Any]) -> bool:

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from jetsieve.analysis import decorrelation as study
+from jetsieve.analysis.decorrelation import working_cut
 from jetsieve.analysis.figures.marks import Look, steps
 from jetsieve.analysis.figures.style import (
     COLOURS,
@@ -11,37 +11,30 @@ from jetsieve.analysis.figures.style import (
     ratio_panel,
     styled,
 )
-from jetsieve.analysis.figures.tagger_looks import AT_HALF, Names, finish, looks_of
-from jetsieve.analysis.spectrum import NothingToShow, edges_of, share
-from jetsieve.execution.result import Result
-from jetsieve.kernels.compile import Array
+from jetsieve.analysis.figures.tagger_looks import AT_HALF, finish, looks_of
+from jetsieve.analysis.spectrum import NothingToShow, edges_of, fraction
+from jetsieve.analysis.tagger_spectra import Spectra
+from jetsieve.execution.result import Names, Result
+from jetsieve.kernels.arrays import Floats
 
 
-def _cut_spectra(result: Result, names: Names) -> tuple[str, Array, dict[str, tuple[Array, Look]]]:
+def _cut_spectra(
+    study: Spectra, names: Names
+) -> tuple[str, Floats, dict[str, tuple[Floats, Look]]]:
     """The class shown, its mass spectrum, and that after each tagger's cut."""
-    totals = {
-        kind: study.jets(result, kind).sum(axis=0)[1:-1] for kind in ("background", "unlabelled")
-    }
-    kind = next((kind for kind, total in totals.items() if total[:, 0].sum() > 0), None)
-    if kind is None:
+    kinds = [kind for kind in ("background", "unlabelled") if study.jets(kind)[:, 0].sum() > 0]
+    if not kinds:
         raise NothingToShow("The result has no background or unlabelled jets.")
-    places = {
-        name: (study.working_place(result, name), look)
-        for name, look in looks_of(result, names).items()
-    }
-    cut = {
-        name: (study.compare(result, name, kind=kind).passing(x), look)
-        for name, (x, look) in places.items()
-        if np.isfinite(x)
-    }
-    return (
-        kind,
-        totals[kind],
-        {name: entry for name, entry in cut.items() if entry[0][:, 0].sum() > 0},
-    )
+    found = {}
+    for name, look in looks_of(study.result, names).items():
+        cut, comparison = working_cut(study, name), study.compare(name, kinds[0])
+        passing = comparison.passing(float(comparison.signal.position_of(cut)))
+        if passing[:, 0].sum() > 0:
+            found[name] = passing, look
+    return kinds[0], study.jets(kinds[0]), found
 
 
-def _normalised(sums: Array) -> tuple[Array, Array]:
+def _normalised(sums: Floats) -> tuple[Floats, Floats]:
     total = sums[:, 0].sum()
     return sums[:, 0] / total, np.sqrt(np.abs(sums[:, 1])) / total
 
@@ -51,15 +44,12 @@ def mass_spectra(
     result: Result, names: Names = None, *, ax: Axes | None = None, label: str | None = None
 ) -> Axes:
     """The background's mass before and after each tagger's cut, beside the signal's."""
-    kind, whole, passing = _cut_spectra(result, names)
-    ax, edges, signal = (
-        axes_or_new(ax),
-        edges_of(result, "jets"),
-        study.jets(result, "signal").sum(axis=0)[1:-1],
-    )
+    study = Spectra(result)
+    kind, whole, passing = _cut_spectra(study, names)
+    ax, edges, signal = axes_or_new(ax), edges_of(result, "jets"), study.jets("signal")
     ax.set(
         xlabel="Jet mass [GeV]",
-        ylabel=f"Share of jets / {edges[1] - edges[0]:g} GeV",
+        ylabel=f"Fraction of jets / {edges[1] - edges[0]:g} GeV",
         yscale="log",
         xlim=edges[[0, -1]],
     )
@@ -90,12 +80,12 @@ def mass_spectra(
 def efficiency_vs_mass(
     result: Result, names: Names = None, *, ax: Axes | None = None, label: str | None = None
 ) -> Axes:
-    kind, whole, passing = _cut_spectra(result, names)
+    kind, whole, passing = _cut_spectra(Spectra(result), names)
     if not passing:
         raise NothingToShow("No tagger has a working point that any jet passes.")
     ax, edges = axes_or_new(ax), edges_of(result, "jets")[::2]
     for sums, look in passing.values():
-        steps(ax, edges, *share(*(x.reshape(-1, 2, 2).sum(axis=1) for x in (sums, whole))), look)
+        steps(ax, edges, *fraction(*(x.reshape(-1, 2, 2).sum(axis=1) for x in (sums, whole))), look)
     ax.set(
         xlabel="Jet mass [GeV]",
         ylabel=f"{kind.capitalize()} efficiency",

@@ -13,7 +13,7 @@ from jetsieve.analysis.figures.style import style
 from jetsieve.analysis.figures.tagger_masses import efficiency_vs_mass, mass_spectra
 from jetsieve.analysis.figures.taggers import diagnostic
 from jetsieve.analysis.figures.training import loss_curves
-from jetsieve.execution.result import Result
+from jetsieve.execution.result import Names, Result, require_result
 
 __all__ = [
     "diagnostic",
@@ -36,9 +36,7 @@ __all__ = [
 ]
 
 
-def roc(
-    result: Result, names: list[str] | None = None, *, ax: Axes | None = None, **options: Any
-) -> Axes:
+def roc(result: Result, names: Names = None, *, ax: Axes | None = None, **options: Any) -> Axes:
     """Background rejection against signal efficiency, for the discriminants or taggers named."""
-    draw = pileup_events.roc if result.job == "pileup" else decorrelation.roc
+    draw = pileup_events.roc if require_result(result).job == "pileup" else decorrelation.roc
     return draw(result, names, ax=ax, **options)

@@ -11,14 +11,15 @@ from jetsieve.execution.result import Result
 from jetsieve.execution.run import execute
 from jetsieve.execution.settings import RunSettings
 from jetsieve.inputs.fileset import Fileset
-from jetsieve.processors.base import Processor
-from jetsieve.settings import share_out
+from jetsieve.processors.job import Job
+from jetsieve.settings import share_out, takes_settings
 
 _CONDOR_WORKERS = 10
 
 
+@takes_settings(RunSettings, Publishing, JobSettings)
 def run(
-    processor: Processor,
+    processor: Job[Any],
     fileset: Fileset,
     *,
     client: Any = None,
@@ -27,15 +28,33 @@ def run(
     progress: bool = True,
     **settings: Any,
 ) -> Result:
-    """Run a processor over files, globs or a coffea fileset, in this process or on a Dask `client`.
+    """Run a job over files, in this process or on a cluster.
 
-    With `output`, the result is stored in that folder with its summary, figures and report, and
-    the same call again does only what is left. `settings` are the fields of `RunSettings`,
-    `Publishing` and, for the condor executor, `JobSettings`.
+    Args:
+        processor: A `js.PileupProcessor` or a `js.DecorrelationProcessor`.
+        fileset: Files, folders, globs, or a coffea fileset.
+        client: A Dask client, to run on its cluster.
+        output: A folder for the result, its summary, figures and report. The same call again then
+            does only what is left.
+        command: What the report gives as the way to repeat the run.
+        progress: Show a progress bar.
+
+    Returns:
+        The result, with `.histograms`, `.counts`, `.columns` and `.complete`.
+
+    Example:
+        >>> result = js.run(js.PileupProcessor(), {"ttbar": [js.sample("ttbar")]}, output="out")
     """
+    if not isinstance(processor, Job):
+        raise InputError(
+            f"js.run takes js.PileupProcessor(...) or js.DecorrelationProcessor(...), and was "
+            f"given {processor!r}. Run a processor of your own with coffea's Runner."
+        )
     how, looks, job = share_out(settings, RunSettings, Publishing, JobSettings)
     folder, publishing = Path(output) if output else None, Publishing(**looks)
     resolved, start = RunSettings(**how), None
+    if folder is None and (publishing.label or "formats" in looks):
+        raise InputError("A label and formats are for the figures of a folder. Give an output.")
     if resolved.executor == "condor":
         if client is not None or resolved.scheduler:
             raise InputError(

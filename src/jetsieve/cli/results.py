@@ -7,7 +7,8 @@ from jetsieve.analysis.publish import Publishing, publish
 from jetsieve.analysis.root_export import export_root
 from jetsieve.cli import options
 from jetsieve.cli.show import show_result
-from jetsieve.execution.folder import locked, store_merged
+from jetsieve.execution.folder import locked
+from jetsieve.execution.merging import store_merged
 from jetsieve.execution.store import load_result
 
 
@@ -16,11 +17,10 @@ from jetsieve.execution.store import load_result
 @options.settings_options(Publishing)
 def plot(folder: Path, settings: dict[str, Any]) -> None:
     """Redraw the figures and the report of the result in DIR, with another label or format."""
-    result = load_result(folder)
-    assert result.folder
-    with locked(result.folder):
-        publish(result, result.folder, Publishing(**settings))
-    show_result(result.folder)
+    publishing, home = Publishing(**settings), folder.parent if folder.is_file() else folder
+    with locked(home):
+        publish(load_result(folder), home, publishing)
+    show_result(home)
 
 
 @click.command()

@@ -11,8 +11,10 @@ from jetsieve.condor.settings import JobSettings
 from jetsieve.execution.settings import RunSettings
 from jetsieve.inputs.fileset import resolve
 from jetsieve.kernels.threads import available_cores
-from jetsieve.processors.decorrelation import DecorrelationProcessor, DecorrelationSettings
-from jetsieve.processors.pileup import PileupProcessor, PileupSettings
+from jetsieve.processors.decorrelation import DecorrelationProcessor
+from jetsieve.processors.decorrelation_settings import DecorrelationSettings
+from jetsieve.processors.pileup import PileupProcessor
+from jetsieve.processors.pileup_settings import PileupSettings
 from jetsieve.settings import Settings
 
 JOBS: dict[str, tuple[Any, type[Settings], str]] = {

@@ -1,0 +1,182 @@
+"""A weighted histogram that holds only its filled bins, on either device.
+
+Each filled bin has a row of sums, and a hash table leads from the bin to its row.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from jetsieve.kernels import device, hashing
+from jetsieve.kernels.arrays import Floats, Integers, Mask
+from jetsieve.kernels.compile import cpu_kernel
+from jetsieve.kernels.hashing import MOST_BINS, OUT_OF_RANGE, ROWS_USED
+
+
+class FilledBins(NamedTuple):
+    """The contents of a histogram, on the host and in no order. No bin comes twice."""
+
+    bins: Integers
+    """(filled,): as `np.ravel_multi_index` numbers them."""
+    sums: Floats
+    """(filled, variations, 2): the sums of weights and of their squares."""
+
+    def scaled(self, factor: float) -> "FilledBins":
+        return self if factor == 1 else FilledBins(self.bins, self.sums * [factor, factor**2])
+
+
+class SparseHistogram:
+    """Grows as it is filled.
+
+    Args:
+        shape: the number of bins along each axis, flow bins included.
+        variations: the number of weights that each entry has.
+        xp: `numpy` or `cupy`.
+    """
+
+    def __init__(self, shape: Sequence[int], variations: int = 1, xp: Any = np) -> None:
+        self._shape, self._size, self._xp = tuple(shape), math.prod(shape), xp
+        if self._size > MOST_BINS:
+            raise ValueError(f"A histogram can have {MOST_BINS} bins, and not {self._size}.")
+        self._bins: Integers = xp.zeros(0, np.int32)
+        self._sums: Floats = xp.zeros((0, variations, 2))
+        self._slots: Integers = xp.zeros(0, np.int64)
+        self._counters: Integers = xp.zeros(2, np.int64)
+        self._most_rows = 0
+        """A bound on the rows in use, which the host knows without waiting for a GPU."""
+
+    @classmethod
+    def holding(cls, contents: FilledBins, shape: Sequence[int]) -> Self:
+        """Take over `contents` without a copy. They are left as they are by what is added."""
+        histogram = cls(shape, contents.sums.shape[1])
+        histogram._bins, histogram._sums = contents
+        histogram._counters[ROWS_USED] = histogram._most_rows = len(contents.bins)
+        return histogram
+
+    @property
+    def nbytes(self) -> int:
+        """The memory in use, on the host."""
+        row = self._sums.itemsize * math.prod(self._sums.shape[1:]) + self._bins.itemsize
+        return int(self._counters[ROWS_USED]) * row + self._slots.nbytes
+
+    def fill(
+        self, indices: Sequence[Integers | int], weights: Floats, where: Mask | None = None
+    ) -> None:
+        """Add entries.
+
+        Args:
+            indices: for each axis, each entry's bin or one bin for all. Up to three are arrays.
+            weights: (entries, variations), as float64.
+            where: the entries to add; by default all.
+        """
+        if not len(weights):
+            return
+        if where is None:
+            where = self._xp.ones(len(weights), bool)
+        rows = self._rows(hashing.address(self._shape, indices, self._xp, len(weights)), where)
+        if device.on_cuda(weights):
+            from jetsieve.kernels.sparse_histogram_cuda import add_weights
+
+            add_weights(self._sums, rows, weights)
+        else:
+            _add_weights(self._sums, rows, weights)
+
+    def add(self, contents: FilledBins) -> None:
+        """Add the contents of a histogram of the same shape. Both are on the host."""
+        if size := len(contents.bins):
+            address = hashing.address([self._size], [contents.bins], np, size)
+            rows = self._rows(address, np.ones(size, bool))
+            _add_sums(self._sums, rows, contents.sums)
+
+    def contents(self) -> FilledBins:
+        """Return what was filled. This waits for a GPU."""
+        counters = device.to_host(self._counters)
+        if counters[OUT_OF_RANGE]:
+            raise IndexError(f"{counters[OUT_OF_RANGE]} entries lay outside {self._shape} bins.")
+        bins, sums = (device.to_host(x[: counters[ROWS_USED]]) for x in (self._bins, self._sums))
+        if device.on_cuda(self._bins):
+            # Threads that race for a new bin each take a row, and the losers leave theirs unused.
+            return FilledBins(bins[bins >= 0], sums[bins >= 0])
+        return FilledBins(bins, sums)
+
+    def _rows(self, address: hashing.Address, where: Mask) -> Integers:
+        """Return the row of each entry's bin, or -1 where the entry is not added."""
+        self._make_room(len(where))
+        rows: Integers = self._xp.empty(len(where), np.int64)
+        table = self._slots, self._bins, self._counters
+        if device.on_cuda(where):
+            from jetsieve.kernels.sparse_histogram_cuda import find_rows
+
+            find_rows(table, address, where, rows)
+        else:
+            _find_rows(table, address, where, rows)
+        return rows
+
+    def _make_room(self, entries: int) -> None:
+        limit = math.inf if device.on_cuda(self._bins) else self._size
+        self._most_rows = int(min(self._most_rows + entries, limit))
+        if self._most_rows <= len(self._bins) and len(self._slots):
+            return
+        used = int(self._counters[ROWS_USED])
+        self._most_rows = int(min(used + entries, limit))
+        if self._most_rows <= len(self._bins) and len(self._slots):
+            return
+        # Rows that are never written take no memory, so growing in large steps is cheap.
+        capacity = int(min(3 * self._most_rows, limit))
+        bins, sums = self._bins[:used], self._sums[:used]
+        self._bins = self._xp.empty(capacity, np.int32)
+        self._sums = self._xp.zeros((capacity, *sums.shape[1:]))
+        self._bins[:used], self._sums[:used] = bins, sums
+        slots = np.zeros(2 ** (3 * min(capacity, self._size) // 2).bit_length(), np.int64)
+        _enter_rows(slots, device.to_host(self._bins[:used]))
+        self._slots = self._xp.asarray(slots)
+
+
+@cpu_kernel
+def _enter_rows(slots: Integers, bins: Integers) -> None:
+    for row in range(len(bins)):
+        if bins[row] >= 0:
+            slots[hashing.find_slot(slots, bins[row])] = hashing.slot_entry(bins[row], row)
+
+
+@cpu_kernel
+def _find_rows(table: hashing.Table, address: hashing.Address, where: Mask, rows: Integers) -> None:
+    slots, bins, counters = table
+    used = counters[ROWS_USED]
+    for entry in range(len(where)):
+        rows[entry] = -1
+        if not where[entry]:
+            continue
+        number = hashing.bin_number(address, entry)
+        if number < 0:
+            counters[OUT_OF_RANGE] += 1
+            continue
+        slot = hashing.find_slot(slots, number)
+        if not slots[slot]:
+            slots[slot], bins[used] = hashing.slot_entry(number, used), number
+            used += 1
+        rows[entry] = hashing.row_of(slots[slot])
+    counters[ROWS_USED] = used
+
+
+@cpu_kernel
+def _add_weights(sums: Floats, rows: Integers, weights: Floats) -> None:
+    for entry in range(len(rows)):
+        if rows[entry] >= 0:
+            row = np.uint64(rows[entry])
+            for variation in range(weights.shape[1]):
+                weight = weights[entry, variation]
+                sums[row, variation, 0] += weight
+                sums[row, variation, 1] += weight * weight
+
+
+@cpu_kernel
+def _add_sums(sums: Floats, rows: Integers, others: Floats) -> None:
+    for entry in range(len(rows)):
+        if rows[entry] >= 0:
+            row = np.uint64(rows[entry])
+            for variation in range(others.shape[1]):
+                sums[row, variation, 0] += others[entry, variation, 0]
+                sums[row, variation, 1] += others[entry, variation, 1]

@@ -1,0 +1,59 @@
+"""Where a jet table's columns came from. A tagger remembers that, and a study holds it to it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from jetsieve.errors import InputError
+from jetsieve.inputs.chunk import branch_of
+from jetsieve.inputs.sources.base import Source
+from jetsieve.models.protocols import JetTagger, training_record
+from jetsieve.processors.decorrelation_settings import DecorrelationSettings
+from jetsieve.processors.study import DatasetRecord
+
+
+def origin_of(
+    records: Sequence[DatasetRecord], settings: DecorrelationSettings, code: str | None
+) -> dict[str, Any] | None:
+    """Describe the saved columns that all datasets read alike, and the cuts on their jets.
+
+    Args:
+        records: one for each dataset.
+        settings: the job's.
+        code: a digest of the user's selection, if there is any.
+    """
+    if not records:
+        return None
+    first, columns = records[0], {}
+    read_as = {name: name for name in (*settings.keep, settings.pt, settings.mass)}
+    for saved, name in (read_as | {"pt": settings.pt, "mass": settings.mass}).items():
+        column = first.columns[name]
+        if name != "constituents" and all(x.columns[name] == column for x in records):
+            columns[saved] = {
+                "branch": list(column.branch),
+                "over": column.over,
+                "scale": column.times * first.layout.scale(name),
+                "missing": list(column.missing),
+            }
+    selection = {
+        "max_eta": settings.max_eta if "eta" in first.columns else None,
+        "mass_range": list(settings.mass_range),
+        "pt_range": list(settings.pt_range),
+        "code": code,
+    }
+    return {"columns": columns, "prefix": first.layout.large_jet_prefix, "selection": selection}
+
+
+def require_fitted_columns(
+    taggers: Mapping[str, JetTagger], source: Source, record: DatasetRecord
+) -> None:
+    """Refuse to feed a tagger another branch, if the file has the one that it was fitted on."""
+    for name, tagger in taggers.items():
+        fitted = training_record(tagger).get("origin", {}).get("columns", {})
+        for column in fitted.keys() & set(tagger.inputs):
+            then, now = fitted[column]["branch"], list(record.columns[column].branch)
+            if then != now and all(branch_of(x) in source.names for x in then):
+                raise InputError(
+                    f"{name} was fitted with {', '.join(then)} as its {column}, and from "
+                    f"{source.path} it would get {', '.join(now)}. Give a --layout that names "
+                    "the right one under 'large_jets'."
+                )

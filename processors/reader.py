@@ -1,0 +1,222 @@
+"""What jobs and trainings do alike: settle how each file is read, and load its chunks."""
+
+import abc
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+import awkward as ak
+import numpy as np
+from pydantic import Field
+
+from jetsieve.errors import InputError
+from jetsieve.inputs.chunk import Chunk, require_branches
+from jetsieve.inputs.events import read_event_columns
+from jetsieve.inputs.fileset import Metadata
+from jetsieve.inputs.layout import Column, Layout, layout_for, load_layout
+from jetsieve.inputs.lumi_mask import LumiMask
+from jetsieve.inputs.sources.base import Source
+from jetsieve.kernels.arrays import Array, Floats, Integers, Mask
+from jetsieve.kernels.device import Device, DeviceName
+from jetsieve.processors import study
+from jetsieve.processors.axes import NOMINAL
+from jetsieve.processors.event_keys import event_keys
+from jetsieve.processors.study import DatasetRecord, Role
+from jetsieve.processors.sums import Weights
+from jetsieve.processors.user_code import Function, UserCode, UserOutput
+from jetsieve.settings import Settings
+
+
+class ProcessorSettings(Settings):
+    layout: str | None = None
+    """A built-in layout or a YAML file. By default each file's own is recognised."""
+    signal: tuple[str, ...] = ()
+    """Datasets that are signal, whatever their truth says."""
+    background: tuple[str, ...] = ()
+    """Datasets that are background. With --signal alone, all other simulation is."""
+    selection: str | None = None
+    """A Python file that defines select_events, select_jets or variations."""
+    lumi_mask: str | None = None
+    """A golden JSON file, applied to collision data."""
+    variations: dict[str, str] = Field(default_factory=dict)
+    """NAME=BRANCH: a weight variation, as a branch of factors on simulation's nominal weight."""
+    save_columns: bool = False
+    """Also write every event's or jet's scores, as Parquet."""
+    device: DeviceName = "auto"
+    """Where to compute. With auto, each worker uses a GPU if it has one."""
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """A chunk with all of its branches read. Nothing after this touches the file."""
+
+    chunk: Chunk
+    record: DatasetRecord
+    events: dict[str, Array]
+    """The columns with one value an event. `weight` is always among them."""
+    user: UserOutput
+    selected: Mask
+    """The events that pass the user's selection and the luminosity mask."""
+    counts: Mapping[str, float]
+
+    @property
+    def jet_mask(self) -> ak.Array | Mask | None:
+        """The selection over the file's jets or, if that is all there is, over its events."""
+        if self.user.jets is not None:
+            return self.user.jets & self.selected
+        return None if self.selected.all() else self.selected
+
+    def weights(self, device: Device) -> Weights:
+        nominal: Floats = device.put(self.events["weight"])
+        if self.user.factors is None:
+            return Weights(nominal)
+        return Weights(nominal, device.put(self.user.factors) * nominal[:, None])
+
+
+class Reader(abc.ABC):
+    """It never changes once it is made, so workers can share it."""
+
+    usual_layout: ClassVar[str | None] = None
+    """For a file that no layout recognises."""
+    event_fields: ClassVar[tuple[str, ...]] = ("event", "run", "luminosity_block", "weight")
+
+    def __init__(
+        self,
+        settings: ProcessorSettings,
+        layout: str | Path | Layout | None,
+        select_events: Function | None,
+        select_jets: Function | None,
+        variations: Mapping[str, str | Function] | None,
+    ) -> None:
+        if both := set(settings.signal) & set(settings.background):
+            raise InputError(f"{min(both)} is both signal and background. Choose one.")
+        self.settings = settings
+        self.layout = load_layout(layout) if layout else None
+        self.user = UserCode(settings.selection, select_events, select_jets, variations)
+        self.variations = (NOMINAL, *self.user.variations)
+        self.lumi_mask = LumiMask(settings.lumi_mask) if settings.lumi_mask else None
+
+    def check_datasets(self, names: Collection[str]) -> None:
+        """Refuse a signal or a background that is not among the datasets."""
+        for name in (*self.settings.signal, *self.settings.background):
+            if name not in names:
+                raise InputError(
+                    f"There is no dataset {name}. The datasets are: {', '.join(names)}."
+                )
+
+    def resolve_file(self, source: Source, dataset: str, metadata: Metadata) -> DatasetRecord:
+        """Return what one file says of its dataset, or refuse a file that cannot feed this job."""
+        layout = layout_for(source, self.layout, self.usual_layout)
+        events = {name: x for name, x in layout.events.items() if name in self.event_fields}
+        layout = layout.model_copy(update={"events": events})
+        columns = self.find_columns(source, layout)
+        known = study.is_simulation(dataset, metadata, layout, self.has_truth(layout, columns))
+        simulated = self.presumes_simulation() if known is None else known
+        role = self._role(dataset, simulated)
+        record = DatasetRecord(dataset, simulated, known is None, role, layout, columns)
+        self.check_file(source, record)
+        require_branches(source, self._all_branches(record))
+        if self.lumi_mask and not simulated and not {"run", "luminosity_block"} <= events.keys():
+            raise InputError(
+                f"{source.path} is collision data without a run and a luminosity block, which the "
+                "luminosity mask needs. Name them under 'events' in a layout."
+            )
+        return record
+
+    def _role(self, dataset: str, is_simulation: bool) -> Role | None:
+        signal, background = self.settings.signal, self.settings.background
+        if dataset in signal:
+            return "signal"
+        if dataset in background:
+            return "background"
+        if not signal and not background:
+            return None
+        return "background" if is_simulation and not background else "unlabelled"
+
+    def shared_columns(self, records: Sequence[DatasetRecord]) -> frozenset[str]:
+        """Return the columns that all datasets have, given a record of each."""
+        study.require_clear_roles(records, self.settings.background)
+        if not records:
+            return frozenset()
+        # Real data is known by its luminosity blocks, and may well be run by itself.
+        if self.user.variations and not any(
+            x.is_simulation or "luminosity_block" in x.layout.events for x in records
+        ):
+            raise InputError(
+                "Variations are for simulation, and no dataset has weights or truth. Set "
+                "'is_mc: true' in the metadata of those that are simulation."
+            )
+        self.check_study(records)
+        return frozenset(records[0].columns).intersection(*(x.columns for x in records))
+
+    def check_study(self, records: Sequence[DatasetRecord]) -> None:  # noqa: B027
+        """Refuse datasets that cannot be compared, given a record of each."""
+
+    def narrow(self, record: DatasetRecord, shared: frozenset[str]) -> DatasetRecord:
+        """Return the record with only the columns that the whole study reads."""
+        return record
+
+    def _all_branches(self, record: DatasetRecord) -> list[str]:
+        events = [branch for x in record.layout.events.values() for branch in x.branches]
+        factors = self.user.branches if record.is_simulation else []
+        return [*self.branches(record), *events, *factors]
+
+    def load(self, chunk: Chunk, record: DatasetRecord) -> Loaded:
+        """The first stage: read the branches, and call the user's functions."""
+        chunk.load(self._all_branches(record))
+        events = read_event_columns(chunk, record.layout)
+        user = self.user.apply(chunk, record.is_simulation)
+        counts = {"events_read": len(chunk), "sum_weights": float(events["weight"].sum())}
+        selected = user.events
+        if self.lumi_mask and not record.is_simulation:
+            counts["events_in_listed_runs"] = int(self.lumi_mask.has_run(events["run"]).sum())
+            selected = selected & self.lumi_mask.passes(events["run"], events["luminosity_block"])
+        counts["events_selected"] = int(selected.sum())
+        return Loaded(chunk, record, events, user, selected, counts)
+
+    def event_keys(self, chunk: Chunk, record: DatasetRecord) -> Integers:
+        """Return a hash of each event with jets, or none if the files have no event numbers."""
+        if "event" not in record.layout.events:
+            return np.zeros(0, np.int64)
+        first_two = [column.branch[0] for column in list(record.columns.values())[:2]]
+        return event_keys(chunk, read_event_columns(chunk, record.layout), first_two)
+
+    def find_events(self, chunk: Chunk, record: DatasetRecord, sought: Integers) -> set[int]:
+        """Return those of the `sought` keys whose events are in the chunk."""
+        if not len(sought):
+            return set()
+        keys = self.event_keys(chunk, record)
+        return set(keys[np.isin(keys, sought)].tolist())
+
+    def presumes_simulation(self) -> bool:
+        """What a table of jets is taken for if nothing says."""
+        return True
+
+    def check_file(self, source: Source, record: DatasetRecord) -> None:  # noqa: B027
+        """Refuse a file that lacks what its dataset's role calls for."""
+
+    def caveat(self, layout: Layout) -> str | None:
+        """What a result from such a file must say about it."""
+        return None
+
+    @abc.abstractmethod
+    def find_columns(self, source: Source, layout: Layout) -> dict[str, Column]:
+        """Return the columns of the file that the job can use. The first two are of its jets."""
+
+    @abc.abstractmethod
+    def has_truth(self, layout: Layout, columns: Mapping[str, Column]) -> bool:
+        """Whether the file has what only simulation can."""
+
+    @abc.abstractmethod
+    def branches(self, record: DatasetRecord) -> list[str]:
+        """The branches that `evaluate` needs."""
+
+
+def check_lumi_mask(dataset: str, counts: Mapping[str, float]) -> None:
+    """Refuse a whole dataset of which the golden JSON file lists no run."""
+    if counts.get("events_read") and counts.get("events_in_listed_runs") == 0:
+        raise InputError(
+            f"The luminosity mask lists none of the runs that were read of {dataset}, so it would "
+            "remove every event. Is it the golden JSON file of another year?"
+        )

@@ -1,0 +1,125 @@
+"""The Python file of `--selection`, with the modules that lie beside it."""
+
+import ast
+import difflib
+import importlib
+import runpy
+import sys
+import threading
+import types
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from jetsieve.errors import InputError
+from jetsieve.processors.fingerprint import file_digest, noting_files_read
+
+_import_lock = threading.RLock()
+
+
+@dataclass(frozen=True)
+class SelectionFile:
+    """What running the file gave.
+
+    Its neighbours are kept out of `sys.modules`. They are therefore read afresh each time, and
+    cloudpickle sends them to the workers whole, where it would otherwise send only their names.
+    """
+
+    defined: dict[str, Any]
+    modules: dict[str, types.ModuleType]
+    """The neighbours that it imports."""
+    digests: tuple[str, ...]
+    """Of the file, of those modules, and of any other file that they read as they ran."""
+
+    @classmethod
+    def run(cls, given: str, names: Sequence[str]) -> "SelectionFile":
+        """Run the file, and keep those of `names` that it defines."""
+        path, read = Path(given).absolute(), set[str]()
+        try:
+            with _importing_from(path.parent) as modules, noting_files_read(read):
+                namespace = runpy.run_path(str(path))
+                _import_neighbours(path, path.parent, set())
+        except Exception as error:
+            raise InputError(f"Cannot run {given}: {type(error).__name__}: {error}") from error
+        for name in set(names) - namespace.keys():
+            if close := difflib.get_close_matches(name, namespace.keys() - set(names), 1, 0.9):
+                raise InputError(f"{given} defines {close[0]}, which is not used. Call it {name}.")
+        defined = {name: namespace[name] for name in names if name in namespace}
+        if not defined:
+            raise InputError(f"{given} must define at least one of {', '.join(names)}.")
+        read.update(module.__file__ for module in modules.values() if module.__file__)
+        return cls(defined, modules, tuple(sorted(filter(None, map(file_digest, read)))))
+
+    @contextmanager
+    def importable(self) -> Iterator[None]:
+        """Let a function import the file's neighbours while it runs."""
+        if not self.modules:
+            yield
+            return
+        with _import_lock:
+            hidden = {name: sys.modules[name] for name in self.modules if name in sys.modules}
+            sys.modules.update(self.modules)
+            try:
+                yield
+            finally:
+                for name in self.modules:
+                    del sys.modules[name]
+                sys.modules.update(hidden)
+
+
+def _is_neighbour(name: str, module: object, folder: Path) -> bool:
+    top = folder / name.partition(".")[0]
+    attributes = getattr(module, "__dict__", {})
+    places = [attributes.get("__file__"), *attributes.get("__path__", ())]
+    return top.name not in ("jetsieve", "__main__") and any(
+        Path(place) == top.with_suffix(".py") or Path(place).is_relative_to(top)
+        for place in filter(None, places)
+    )
+
+
+def _take_neighbours(folder: Path) -> dict[str, types.ModuleType]:
+    beside = {path.stem for path in folder.iterdir()}
+    names = [
+        name
+        for name, module in list(sys.modules.items())
+        if name.partition(".")[0] in beside and _is_neighbour(name, module, folder)
+    ]
+    return {name: sys.modules.pop(name) for name in names}
+
+
+@contextmanager
+def _importing_from(folder: Path) -> Iterator[dict[str, types.ModuleType]]:
+    """Yield a dict that, at the end, holds the modules that were imported from `folder`."""
+    modules: dict[str, types.ModuleType] = {}
+    with _import_lock:
+        hidden, no_bytecode = _take_neighbours(folder), sys.dont_write_bytecode
+        # Python would trust its compiled copy of a file that was edited within the same second.
+        sys.dont_write_bytecode = True
+        sys.path.insert(0, str(folder))
+        importlib.invalidate_caches()
+        try:
+            yield modules
+        finally:
+            modules.update(_take_neighbours(folder))
+            sys.path.remove(str(folder))
+            sys.dont_write_bytecode = no_bytecode
+            sys.modules.update(hidden)
+
+
+def _import_neighbours(path: Path, folder: Path, seen: set[Path]) -> None:
+    """Also import those that only a function's body names, since a worker could not find them."""
+    seen.add(path)
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        names = []
+        if isinstance(node, ast.Import):
+            names = [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            names = [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+        for name in names:
+            stem = folder.joinpath(*name.split("."))
+            for source in (stem.with_suffix(".py"), stem / "__init__.py"):
+                if source.is_file() and source not in seen:
+                    importlib.import_module(name)
+                    _import_neighbours(source, folder, seen)
