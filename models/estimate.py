@@ -34,7 +34,3 @@ class Estimate:
         """Return the estimate whose density is one Gaussian for each jet."""
         ones = module_of(z).ones_like(z)[None]
         return cls(z, sigma, ones, z[None], sigma[None], ones)
-
-    def __getitem__(self, parts: slice) -> tuple[Floats, ...]:
-        """Only for `processors/pileup_fills.py`, until it names the parts."""
-        return (self.z, self.sigma, self.weights, self.means, self.widths)[parts.start :]

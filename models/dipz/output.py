@@ -32,10 +32,6 @@ class Density(NamedTuple):
     widths: Sequence[Operand]
 
 
-Estimate = Density
-"""Only for the pile-up processor, until it takes `models.protocols.Estimate`."""
-
-
 def evidence(weights: Floats) -> Floats:
     """The (components, jets) weights as the likelihood ratio is to take them.
 

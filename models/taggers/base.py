@@ -33,12 +33,11 @@ from jetsieve.models.taggers.sample import (
 )
 from jetsieve.models.taggers.settings import Kinematics, Range, Side, TaggerSettings
 from jetsieve.models.taggers.table import Columns
-from jetsieve.models.taggers.weights import effective_size, weighted_quantile
+from jetsieve.models.taggers.weights import effective_size
 
 __all__ = ["WORKING_POINT", "Kinematics", "Range", "Sample", "Side", "Tagger", "TaggerSettings"]
 
 logger = logging.getLogger(__name__)
-SCORE_BINS = 256
 _CHECKED_JETS = 1_000
 """The units are checked on about this many jets."""
 
@@ -140,11 +139,11 @@ class Tagger(abc.ABC, Generic[S]):
             # The matrices are small, and BLAS threads that wait on a busy machine cost 100 times.
             with threadpool_limits(1, "blas"):
                 self._fit(sample)
+            # This also refuses a tagger that cannot tell which side is signal.
             oriented = self.orient(self.score(sample.columns))
         except BaseException:
             self.restore({}, {})
             raise
-        self.arrays["edges"] = score_edges(oriented, sample.signal, sample.evaluation)
         if sample.has_signal:
             self.training["cut"] = float(self.orient(np.array(sample.cut(oriented))))
         logger.info(
@@ -332,19 +331,3 @@ def _as_json(origin: Mapping[str, Any]) -> Any:
         return json.loads(json.dumps(dict(origin)))
     except (TypeError, ValueError) as error:
         raise InputError(f"The origin must be plain JSON: {error}.") from None
-
-
-def score_edges(score: Floats, signal: Mask, weight: Floats) -> Floats:
-    """Edges that give signal and background, weighted or not, about equally many useful bins."""
-    mixture = np.zeros(len(score))
-    for members in (signal, ~signal):
-        for part in (members * np.abs(weight), members):
-            mixture += part / max(part.sum(), 1e-300)
-    edges = np.unique(weighted_quantile(score, mixture, np.linspace(0, 1, SCORE_BINS + 1))).astype(
-        float
-    )
-    # Between distinct values, so that rounding never decides on which side a tied score falls.
-    values = np.unique(score).astype(float)
-    below = values[np.maximum(np.searchsorted(values, edges) - 1, 0)]
-    margin = max(values[-1] - values[0], abs(values[-1]), 1e-30) * 1e-6
-    return np.unique([edges[0] - margin, *(0.5 * (edges + below))[1:], values[-1] + margin])

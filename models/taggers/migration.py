@@ -8,9 +8,10 @@ from jetsieve.kernels.arrays import Array
 def from_format_1(method: str, stored: dict[str, Array]) -> dict[str, Array]:
     """Return the arrays of format 2, which give the same scores.
 
-    In format 1, no map reached beyond its ranges.
+    In format 1, no map reached beyond its ranges, and each tagger held the edges of its own score
+    axis. Studies now have one axis for all.
     """
-    arrays = dict(stored)
+    arrays = {name: array for name, array in stored.items() if name != "edges"}
     if method == "css":
         arrays["bins_below"] = np.array([0])
     if method == "flat":
