@@ -42,9 +42,9 @@ def bump_hunt(
 ) -> dict[str, float]:
     """Compare the background's (bins, 2) mass spectra before and after a cut.
 
-    `false_signal` is the peak that a fit finds in the background alone, as a fraction of the passing
-    background, with the signal's shape before the cut. `significance_gain` is the factor by which
-    the cut raises a small signal's expected significance in data, with the background fitted.
+    `false_signal` is the peak that a fit finds in the background alone, as a fraction of the
+    passing background, with the signal's shape before the cut. `significance_gain` is the factor by
+    which the cut raises a small signal's expected significance in data, with the background fitted.
     Neither is given if the cut empties the sidebands, since a fit then cannot tell peak from curve.
     """
     centres, peak = 0.5 * (edges[1:] + edges[:-1]), signal / signal.sum()

@@ -86,7 +86,7 @@ def roc_of(
 
 
 def uncertain_cuts(signal: Spectrum, position: Floats) -> tuple[Floats, Floats]:
-    """Return a looser and a tighter cut, which another sample of signal might as well have given."""
+    """Return a looser and a tighter cut, which another signal sample might as well have given."""
     kept, error = signal.efficiency(position)
     most = signal.above[:, 0].max() / signal.whole[0]
     looser, tighter = (signal.position_for(np.clip(kept + k * error, 0, most)) for k in (1, -1))

@@ -77,7 +77,7 @@ def interpolate(rows: Floats, position: ArrayLike) -> Floats:
 
 @dataclass(frozen=True)
 class Spectrum:
-    """A cut has a *position*: k + f lies the fraction f into bin k, where the underflow is bin 0."""
+    """A cut has a *position*: k + f lies the fraction f into bin k. The underflow is bin 0."""
 
     edges: Floats
     sums: Floats
@@ -117,10 +117,16 @@ class Spectrum:
 
     def value_at(self, position: ArrayLike) -> Floats:
         """The variable at a position. In the underflow and overflow, that is the nearest edge."""
-        return np.interp(np.asarray(position, float), np.arange(len(self.edges)) + 1, self.edges)
+        value: Floats = np.interp(np.asarray(position, float), self._edge_positions, self.edges)
+        return value
 
     def position_of(self, value: ArrayLike) -> Floats:
-        return np.interp(np.asarray(value, float), self.edges, np.arange(len(self.edges)) + 1)
+        position: Floats = np.interp(np.asarray(value, float), self.edges, self._edge_positions)
+        return position
+
+    @property
+    def _edge_positions(self) -> Floats:
+        return np.arange(len(self.edges)) + 1.0
 
     def quantile(self, below: ArrayLike) -> Floats:
         return self.value_at(self.position_for(1 - np.asarray(below, float)))

@@ -28,11 +28,14 @@ from jetsieve.processors.decorrelation_histograms import (
 )
 from jetsieve.processors.histograms import choose
 
+_OF_ANY_SCALE = ("variable", "ddt", "knn", "css", "custom")
+"""Methods whose scores may be crowded anywhere, where the bins are not the finest."""
+
 
 class Rows(NamedTuple):
     """A histogram's filled bins, as a table."""
 
-    index: dict[str, Integers]
+    bins: dict[str, Integers]
     """Along each axis, by its name."""
     sums: Floats
     """(rows, 2)."""
@@ -48,11 +51,11 @@ class Rows(NamedTuple):
         if keep.all():
             return self
         rows = np.flatnonzero(keep)
-        return Rows({k: x.take(rows) for k, x in self.index.items()}, self.sums.take(rows, axis=0))
+        return Rows({k: x.take(rows) for k, x in self.bins.items()}, self.sums.take(rows, axis=0))
 
     def along(self, axis: str, size: int) -> Floats:
         """Return (size, 2) sums over the other axes."""
-        return _sum_by(self.index[axis], self.sums, size)
+        return _sum_by(self.bins[axis], self.sums, size)
 
 
 def _sum_by(index: Integers, sums: Floats, size: int) -> Floats:
@@ -63,13 +66,13 @@ def _without_gaps(edges: Floats, parts: Sequence[Rows]) -> tuple[Floats, list[Ro
     """Join each run of score bins that are empty in all `parts`. Most of the axis is."""
     filled = np.zeros(len(edges) + 1, bool)
     for rows in parts:
-        filled[rows.index["score"]] = True
+        filled[rows.bins["score"]] = True
     kept = filled[:-1] | filled[1:]
     kept[[0, -1]] = True
     kept_edges = np.flatnonzero(kept)
     new_bin = np.empty(len(filled), np.int32)
     new_bin[0], new_bin[kept_edges + 1] = 0, np.arange(1, len(kept_edges) + 1)
-    renumbered = [Rows(x.index | {"score": new_bin.take(x.index["score"])}, x.sums) for x in parts]
+    renumbered = [Rows(x.bins | {"score": new_bin.take(x.bins["score"])}, x.sums) for x in parts]
     return edges[kept_edges], renumbered
 
 
@@ -98,9 +101,9 @@ class Comparison:
 
     def passing(self, position: float) -> Floats:
         """The (masses, 2) sums of the background that passes a cut."""
-        rows = self.masses.where(self.masses.index["score"] > position - 1)
-        kept = np.minimum(rows.index["score"] + 1 - position, 1)
-        return _sum_by(rows.index["mass"], rows.sums * kept[:, None], MASS_BINS + 2)[1:-1]
+        rows = self.masses.where(self.masses.bins["score"] > position - 1)
+        kept = np.minimum(rows.bins["score"] + 1 - position, 1)
+        return _sum_by(rows.bins["mass"], rows.sums * kept[:, None], MASS_BINS + 2)[1:-1]
 
     def sculpting(self, position: float) -> dict[str, float]:
         """The JSD between passing and failing background, its error, and its statistical limit."""
@@ -157,7 +160,7 @@ class Spectra:
         """With `kind` as `unlabelled`, those jets take the place of the background."""
         if (name, kind) not in self._latest:
             masses = self._rows(name, "mass", kind)
-            masses = masses.where(masses.index["class"] == CLASSES.index(kind))
+            masses = masses.where(masses.bins["class"] == CLASSES.index(kind))
             edges = edges_of(self.result, f"{name}:mass")
             signal, random_cuts = self._signal(name, "signal"), self.random_cuts()
             self._latest = {
@@ -169,14 +172,14 @@ class Spectra:
         """The scores of one dataset's unlabelled jets."""
         histogram = f"{name}:mass"
         rows = Rows.of(self.result, histogram, self.result.total(histogram, dataset))
-        rows = rows.where(rows.index["class"] == CLASSES.index("unlabelled"))
+        rows = rows.where(rows.bins["class"] == CLASSES.index("unlabelled"))
         edges, (rows,) = _without_gaps(edges_of(self.result, histogram), [rows])
         return Spectrum(edges, rows.along("score", len(edges) + 1))
 
     def roc_in_window(self, name: str, efficiency: ArrayLike) -> Roc:
         """The ROC curve of the tagger's cut and the mass window together."""
         signal, background = self._signal(name, "signal"), self._rows(name, "window", "background")
-        inside = [signal.where(signal.index["window"] == 1), background]
+        inside = [signal.where(signal.bins["window"] == 1), background]
         edges, inside = _without_gaps(edges_of(self.result, f"{name}:window"), inside)
         signal_in, background_in = (
             Spectrum(edges, rows.along("score", len(edges) + 1), self.jets(kind).sum(axis=0))
@@ -187,7 +190,7 @@ class Spectra:
     def in_ranges(
         self, name: str, against: str, joined: int = 1
     ) -> tuple[Floats, list[Comparison]]:
-        """The edges of the ranges of `pt` or `npv`, and the comparison in each; `joined` at a time."""
+        """The edges of the ranges of `pt` or `npv`, `joined` at a time, and their comparisons."""
         histogram = f"{name}:mass_vs_{against}"
         masses = self._rows(name, f"mass_vs_{against}", "background")
         edges, ranges = edges_of(self.result, histogram), edges_of(self.result, histogram, against)
@@ -205,7 +208,7 @@ class Spectra:
         found = []
         for first in range(1, len(ranges), joined):
             own = (
-                rows.where((rows.index[against] >= first) & (rows.index[against] < first + joined))
+                rows.where((rows.bins[against] >= first) & (rows.bins[against] < first + joined))
                 for rows in (signal, masses)
             )
             random_cuts = self.random_cuts(against, first, first + joined)
@@ -218,22 +221,22 @@ class Spectra:
         """For the background in some bins of `pt` or `npv`; by default, for all of it."""
         if (against, first, stop) not in self._random_cuts:
             rows = self._weight_groups(against)
-            rows = rows.where((rows.index[against] >= first) & (rows.index[against] < stop))
-            groups, group = np.unique(rows.index["weight"], return_inverse=True)
+            rows = rows.where((rows.bins[against] >= first) & (rows.bins[against] < stop))
+            groups, group = np.unique(rows.bins["weight"], return_inverse=True)
             shape = MASS_BINS + 2, len(groups), 2
-            sums = _sum_by(rows.index["mass"] * len(groups) + group, rows.sums, shape[0] * shape[1])
+            sums = _sum_by(rows.bins["mass"] * len(groups) + group, rows.sums, shape[0] * shape[1])
             self._random_cuts[against, first, stop] = RandomCuts(sums.reshape(shape)[1:-1])
         return self._random_cuts[against, first, stop]
 
     def _weight_groups(self, against: str) -> Rows:
-        """The background by range and mass, in groups whose scaled weights are within a factor 4."""
+        """The background by range and mass, in groups whose scaled weights span a factor 4."""
         if against in self._weights:
             return self._weights[against]
         result, name = self.result, f"weights_vs_{against}"
         if name not in result.binnings:
             # Format 1 kept no weights, so each mass bin is one group.
             rows = self._rows(next(iter(self.taggers)), f"mass_vs_{against}", "background")
-            found = Rows(rows.index | {"weight": np.zeros_like(rows.index["mass"])}, rows.sums)
+            found = Rows(rows.bins | {"weight": np.zeros_like(rows.bins["mass"])}, rows.sums)
         else:
             # Each dataset has its own scale, so the weights are grouped after that is applied.
             parts = [result.total(name, dataset) for dataset in self._datasets]
@@ -241,7 +244,7 @@ class Spectra:
             rows = rows.where(rows.sums[:, 0] != 0)
             typical = rows.sums[:, 1] / rows.sums[:, 0]
             group = 2 * (np.frexp(typical)[1] // 2) + (typical < 0)
-            found = Rows(rows.index | {"weight": group}, rows.sums)
+            found = Rows(rows.bins | {"weight": group}, rows.sums)
         return self._weights.setdefault(against, found)
 
     def _rows(self, name: str, histogram: str, kind: str) -> Rows:
@@ -266,11 +269,5 @@ class Spectra:
     def _full_bins(self, name: str) -> FullBins:
         if self.result.first_format == 1:
             return FullBins.COARSE
-        has_its_own_scale = self.taggers[name]["method"] in (
-            "variable",
-            "ddt",
-            "knn",
-            "css",
-            "custom",
-        )
+        has_its_own_scale = self.taggers[name]["method"] in _OF_ANY_SCALE
         return FullBins.UNKNOWN if has_its_own_scale else FullBins.TIES

@@ -94,7 +94,7 @@ class Folder:
             refuse_users_files(path)
 
     def earlier_work(self) -> tuple[Result, dict[str, Path], bool] | None:
-        """Return what an earlier run left, the file of each dataset's sums, and whether it ended."""
+        """Return what an earlier run left, each dataset's file of sums, and whether it ended."""
         if (self.work / _STATE).exists():
             state = json.loads((self.work / _STATE).read_text(encoding="utf-8"))
             # --overwrite starts anew, but an interrupted one is carried on.
@@ -107,7 +107,7 @@ class Folder:
         return None
 
     def write_columns(self, name: str, tables: list[pa.Table]) -> ColumnFile:
-        # The prefix keeps it apart from the files of an earlier try, which count until a checkpoint.
+        # The prefix keeps it apart from an earlier try's files, which count until a checkpoint.
         return ColumnFile.write(self.work / f"{uuid.uuid4().hex}-{name}", pa.concat_tables(tables))
 
     def note_progress(self) -> None:

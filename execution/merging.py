@@ -79,16 +79,7 @@ def _add_up(results: Iterable[Result | str | Path]) -> tuple[Result, Totals]:
         part = load_result(given) if isinstance(given, str | Path) else require_result(given)
         if total is None or totals is None:
             totals = Totals(part.binnings)
-            empty = {
-                "counts": {},
-                "metadata": {},
-                "inputs": {},
-                "column_parts": [],
-                "fitted_on": [],
-            }
-            total = replace(
-                part, sums=totals, ledger=Ledger([]), command=None, folder=None, **empty
-            )  # type: ignore[arg-type]
+            total = _emptied(part, totals)
         _refuse_unlike(total, part)
         for file in part.ledger.files:
             _enter(files, file)
@@ -108,6 +99,22 @@ def _add_up(results: Iterable[Result | str | Path]) -> tuple[Result, Totals]:
             first_events.refuse_others(file, file.first_events)
     total.check_datasets()
     return total, totals
+
+
+def _emptied(part: Result, sums: Totals) -> Result:
+    """Return a result of the same study that has read nothing."""
+    return replace(
+        part,
+        sums=sums,
+        counts={},
+        metadata={},
+        inputs={},
+        ledger=Ledger([]),
+        fitted_on=[],
+        command=None,
+        folder=None,
+        column_parts=[],
+    )
 
 
 def _refuse_unlike(total: Result, part: Result) -> None:

@@ -48,7 +48,7 @@ class FirstEvents:
         others = {x.identity: x for key in found for x in owners[key]}
         others.pop(file.identity, None)
         for other in others.values():
-            # Two datasets of equal size are rather two versions of one sample, such as a shifted one.
+            # Two datasets of equal size are rather one sample and a shifted version of it.
             is_part = other.dataset == file.dataset or other.entries < file.entries
             if is_part and len(set(other.first_events).intersection(found)) >= _ENOUGH:
                 raise InputError(

@@ -4,16 +4,13 @@ import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.extending import register_jitable
 
-from jetsieve.kernels import arrays
-
-Array: TypeAlias = Any
-"""A NumPy array or, where a function says so, a CuPy array."""
+from jetsieve.kernels.arrays import Array
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -54,7 +51,7 @@ def span(start: int, stop: int) -> range:
 
 
 @cpu_kernel
-def aligned_zeros(shape: tuple[int, int, int], dtype: type[np.generic]) -> arrays.Array:
+def aligned_zeros(shape: tuple[int, int, int], dtype: type[np.generic]) -> Array:
     """Zeros that start on a cache line. A vector that straddles two costs twice as much."""
     size = shape[0] * shape[1] * shape[2]
     memory = np.zeros(size + 64, dtype)

@@ -71,14 +71,20 @@ def plain_forward(layers: Sequence[Layer], x: Floats) -> Floats:
     return x
 
 
-def forward(layers: Sequence[Layer], x: Floats) -> Floats:
-    """Apply layers to float32 (features, rows), on the array's device; returns (outputs, rows)."""
-    if device.on_cuda(x):
-        return plain_forward(layers, x)
-    weights, table = pack(layers)
-    out = np.empty((len(layers[-1].bias), x.shape[1]), np.float32)
-    in_parallel(_forward, x.shape[1], 20_000, weights, table, x, out)
-    return out
+class DenseStack:
+    """Layers that are packed once and applied many times."""
+
+    def __init__(self, layers: Sequence[Layer]) -> None:
+        self._layers = layers
+        self._packed = pack(layers)
+
+    def __call__(self, x: Floats) -> Floats:
+        """Map float32 (features, rows) to (outputs, rows), on the array's device."""
+        if device.on_cuda(x):
+            return plain_forward(self._layers, x)
+        out = np.empty((len(self._layers[-1].bias), x.shape[1]), np.float32)
+        in_parallel(_forward, x.shape[1], 20_000, *self._packed, x, out)
+        return out
 
 
 @cpu_kernel

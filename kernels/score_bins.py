@@ -1,8 +1,8 @@
 """Bins for any tagger's score, which depend on no sample.
 
 Scores crowd at 0, at 1 or at -1, so a bin's width is proportional to its distance from the nearest
-of these. Each doubling of that distance has 2^`bits` bins. The edges are the floating-point numbers
-with a mantissa of `bits`, so a score's bin is read off its own bits, with no search and no rounding.
+of these. Each doubling of that distance has 2^`bits` bins. The edges are the floating-point
+numbers with a mantissa of `bits`, so a score's bin is read off its bits, with no search.
 
 Stored results name their axis by `bits` alone, so these constants are part of the result format.
 """
@@ -53,8 +53,8 @@ def score_bin(score: Floats, bits: int) -> Integers:
 @formula
 def _steps_up_to(distance: float, lowest: int, bits: int, inclusive: bool) -> int:
     """Count the numbers with a mantissa of `bits` from 2^`lowest` up to `distance`."""
-    pattern = np.float64(distance).view(np.int64) - (0 if inclusive else 1)
-    steps: int = (pattern >> (_MANTISSA_BITS - bits)) - ((_EXPONENT_BIAS + lowest) << bits) + 1
+    pattern = int(np.float64(distance).view(np.int64)) - (0 if inclusive else 1)
+    steps = (pattern >> (_MANTISSA_BITS - bits)) - ((_EXPONENT_BIAS + lowest) << bits) + 1
     return max(steps, 0)
 
 

@@ -121,7 +121,7 @@ class Binning:
 
     Args:
         axes: in order.
-        variations: the labels of the variation axis, `nominal` first, or none if it has no such axis.
+        variations: the labels of the variation axis, `nominal` first, if it has one.
     """
 
     def __init__(self, *axes: Axis, variations: tuple[str, ...] = ()) -> None:

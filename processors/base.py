@@ -32,16 +32,16 @@ class RunnerHistograms(MutableMapping[str, hist.Hist]):
     """Unscaled histograms by name. coffea adds them while they are sparse and small."""
 
     def __init__(self, binnings: Binnings, datasets: Mapping[str, Contents]) -> None:
-        self._binnings, self._datasets = dict(binnings), datasets
+        self.binnings, self.datasets = dict(binnings), datasets
         self._dense: dict[str, hist.Hist] = {}
         """Those that the user has taken, and may have changed."""
 
     def read(self, dataset: str, name: str, block: str = NOMINAL) -> FilledBins | None:
-        return self._datasets[dataset].get((name, block))
+        return self.datasets[dataset].get((name, block))
 
     def __getitem__(self, name: str) -> hist.Hist:
         if name not in self._dense:
-            binning, scales = self._binnings[name], dict.fromkeys(self._datasets, 1.0)
+            binning, scales = self.binnings[name], dict.fromkeys(self.datasets, 1.0)
             self._dense[name] = to_hist(self, name, binning, scales, binning.variations)
         return self._dense[name]
 
@@ -52,23 +52,23 @@ class RunnerHistograms(MutableMapping[str, hist.Hist]):
         if name not in self:
             raise KeyError(name)
         self._dense.pop(name, None)
-        self._binnings.pop(name, None)
+        self.binnings.pop(name, None)
 
     def __contains__(self, name: object) -> bool:
-        return name in self._binnings or name in self._dense
+        return name in self.binnings or name in self._dense
 
     def __iter__(self) -> Iterator[str]:
-        return iter({**self._binnings, **self._dense})
+        return iter({**self.binnings, **self._dense})
 
     def __len__(self) -> int:
-        return len(self._binnings.keys() | self._dense.keys())
+        return len(self.binnings.keys() | self._dense.keys())
 
     def __repr__(self) -> str:
-        return f"Histograms of {', '.join(self._datasets)}: {', '.join(self)}"
+        return f"Histograms of {', '.join(self.datasets)}: {', '.join(self)}"
 
     def __add__(self, other: "RunnerHistograms") -> "RunnerHistograms":
-        binnings, datasets = self._binnings | other._binnings, dict(self._datasets)
-        for dataset, contents in other._datasets.items():
+        binnings, datasets = self.binnings | other.binnings, dict(self.datasets)
+        for dataset, contents in other.datasets.items():
             sums = Sums(binnings)
             for part in (datasets.get(dataset, {}), contents):
                 sums.add({key: filled for key, filled in part.items() if key[0] in binnings})

@@ -154,7 +154,8 @@ class DecorrelationProcessor(Processor[ScoredJets]):
         # A layout's event weight is applied already, and may well be called `weight`.
         if "weight" not in layout.events or "weight" in layout.large_jets:
             optional.append("weight")
-        return find_columns(source, layout, required, optional)
+        units = {self.settings.pt: "pt", self.settings.mass: "mass"}
+        return find_columns(source, layout, required, optional, units)
 
     def has_truth(self, layout: Layout, columns: Mapping[str, Column]) -> bool:
         return "weight" in columns or self.settings.label_column in columns

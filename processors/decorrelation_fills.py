@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jetsieve.kernels.arrays import Floats, Integers
+from jetsieve.models.taggers.weights import PT_BINS
 from jetsieve.processors import decorrelation_histograms as axes
 from jetsieve.processors.axes import score_axis
 from jetsieve.processors.decorrelation_settings import DecorrelationSettings
@@ -71,7 +72,7 @@ def _fill_others(jets: _Group, scores: Mapping[str, Floats], sums: Sums) -> None
     """Unlabelled jets get their mass spectra. The further studies are of background alone."""
     background = jets.bins["class"] == axes.BACKGROUND
     in_window = background & (jets.bins["window"] == 1)
-    pt_range = (jets.bins["pt"] - 1) // (axes.PT_BINS // axes.PT_RANGES) + 1
+    pt_range = (jets.bins["pt"] - 1) // (PT_BINS // axes.PT_RANGES) + 1
     regions = {"pt": {"pt": pt_range, "mass": jets.bins["mass"]}}
     if "npv" in jets.bins:
         regions["npv"] = jets.along("npv", "mass")

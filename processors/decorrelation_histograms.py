@@ -18,7 +18,7 @@ MASS_BINS = 50
 PT_RANGES = 6
 """Of the study against pT. The signal's finer bins, for its reweighting, divide them evenly."""
 SCORE_BITS, COARSE_SCORE_BITS = 9, 5
-"""Each doubling of a score's distance from 0 or ±1 has 512 bins, or 32 in a range of pT or vertices."""
+"""A doubling of a score's distance from 0 or ±1 has 512 bins; 32 in a range of pT or vertices."""
 NPV = Bins("npv", "Vertices", np.array([0, 10, 20, 30, 40, 60, 100, 250]))
 _DOUBLINGS = 2.0 ** np.arange(-64, 65)
 WEIGHT = Bins("weight", "Weight, unscaled", np.concatenate([-_DOUBLINGS[::-1], [0], _DOUBLINGS]))

@@ -1,7 +1,7 @@
 """Digests of users' functions, so that work done with others is never reused.
 
 A function's behaviour lies in its code, in the values and helpers that it reaches, and in the files
-that it reads. Whatever these digests cannot see into, a resumed run checks by the functions' output.
+that it reads. What these digests cannot see, a resumed run checks by the functions' output.
 """
 
 import contextvars

@@ -31,7 +31,7 @@ def origin_of(
             columns[saved] = {
                 "branch": list(column.branch),
                 "over": column.over,
-                "scale": column.times * first.layout.scale(name),
+                "scale": column.times * first.layout.scale(column.unit_of or name),
                 "missing": list(column.missing),
             }
     selection = {
@@ -48,7 +48,16 @@ def require_fitted_columns(
 ) -> None:
     """Refuse to feed a tagger another branch, if the file has the one that it was fitted on."""
     for name, tagger in taggers.items():
-        fitted = training_record(tagger).get("origin", {}).get("columns", {})
+        training = training_record(tagger)
+        if training.get("mass_is_not_msoftdrop") and "mass" in tagger.inputs:
+            (branch, *_) = record.columns["mass"].branch
+            if "msoftdrop" in branch:
+                raise InputError(
+                    f"{name} was fitted on a mass that is not the soft-drop one, and from "
+                    f"{source.path} it would get {branch}. Give a --layout that names the right "
+                    "one under 'large_jets'."
+                )
+        fitted = training.get("origin", {}).get("columns", {})
         for column in fitted.keys() & set(tagger.inputs):
             then, now = fitted[column]["branch"], list(record.columns[column].branch)
             if then != now and all(branch_of(x) in source.names for x in then):

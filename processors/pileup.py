@@ -165,7 +165,9 @@ class PileupProcessor(Processor[PileupEvaluation]):
                 raise loaded.chunk.error("the network's output is not finite", event, cure)
         selected, event_class = device.put(loaded.selected), self._classes(jets, loaded.record.role)
         counts.update(_count_selected(jets, event_class[selected]))
-        pileup = loaded.events.get("pileup")
+        pileup, passes_trigger = loaded.events.get("pileup"), None
+        if self.trigger:
+            passes_trigger = _decide(self.trigger, loaded, jets, estimate, device)
         return PileupEvaluation(
             loaded=loaded,
             counts=counts,
@@ -178,7 +180,7 @@ class PileupProcessor(Processor[PileupEvaluation]):
             tracks=summary,
             scores=scores,
             baseline_scores=baseline,
-            passes_trigger=self.trigger and _decide(self.trigger, loaded, jets, estimate, device),
+            passes_trigger=passes_trigger,
         )
 
     def _scores(self, offsets: Integers, estimate: Estimate) -> dict[str, Floats]:

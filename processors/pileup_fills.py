@@ -9,7 +9,7 @@ from jetsieve.kernels.jagged import parents
 from jetsieve.models.dipz.typical import SCALES
 from jetsieve.processors import pileup_histograms as axes
 from jetsieve.processors.pileup_evaluation import PileupEvaluation
-from jetsieve.processors.sums import Sums, Weights
+from jetsieve.processors.sums import Indices, Sums, Weights
 
 
 def fill_events(found: PileupEvaluation, signal_jets: int, sums: Sums) -> None:
@@ -47,7 +47,7 @@ def fill_jets(found: PileupEvaluation, sums: Sums) -> None:
     sums.fill("jet_sigma", weights, {"sigma": axes.JET_SIGMA.index(found.estimate.sigma)})
     if found.tracks is not None:
         for name, column in found.tracks.scales.items():
-            indices = {"input": SCALES.index(name), "size": axes.INPUT_SIZE.index(column)}
+            indices: Indices = {"input": SCALES.index(name), "size": axes.INPUT_SIZE.index(column)}
             sums.fill("input_scales", Weights(xp.ones(len(column))), indices)
     if "true_z" in found.jets.columns:
         _fill_errors(found, weights, sums)
@@ -65,7 +65,7 @@ def _fill_errors(found: PileupEvaluation, weights: Weights, sums: Sums) -> None:
     bins = {name: axes.JET_AXES[name].index(values) for name, values in variables.items()}
     for estimator, z in enumerate(estimators):
         residual = z - true_z
-        indices = {"estimator": estimator, "residual": axes.RESIDUAL.index(residual)}
+        indices: Indices = {"estimator": estimator, "residual": axes.RESIDUAL.index(residual)}
         sums.fill("residual", weights, indices, known)
         error = axes.ERROR.index(abs(residual))
         for name, index in bins.items():

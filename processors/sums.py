@@ -11,6 +11,8 @@ from jetsieve.processors.axes import NOMINAL, VARIED, Binnings, ScoreBins
 
 Contents = dict[tuple[str, str], FilledBins]
 """By the histogram's name and its block."""
+Indices = Mapping[str, Integers | Mask | int]
+"""By the name of each axis, the entries' bins or one bin for all."""
 
 
 class SumsStore(Protocol):
@@ -45,7 +47,7 @@ class Sums:
         self,
         name: str,
         weights: Weights,
-        indices: Mapping[str, Integers | int],
+        indices: Indices,
         where: Mask | None = None,
     ) -> None:
         """Add entries to a histogram, and to its variations if it keeps any.
@@ -53,7 +55,7 @@ class Sums:
         Args:
             name: the histogram.
             weights: of each entry.
-            indices: by the name of each axis, the entries' bins or one bin for all.
+            indices: the entries' bins.
             where: the entries to add; by default all.
         """
         binning = self.binnings[name]

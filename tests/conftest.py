@@ -18,12 +18,12 @@ hypothesis.settings.load_profile("seeded")
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and get_device("auto").xp is np:
-        pytest.skip("needs a CUDA card")
+        pytest.skip("needs a GPU")
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
-    """CI has everything but a card, so any other skip there hides a test."""
+    """CI has everything but a GPU, so any other skip there hides a test."""
     report = yield
     if report.skipped and os.environ.get("CI") and not item.get_closest_marker("gpu"):
         report.outcome = "failed"
@@ -69,4 +69,4 @@ def study():
 
 @pytest.fixture(autouse=True)
 def _quick_retries(monkeypatch):
-    monkeypatch.setattr("jetsieve.execution.tasks.FIRST_WAIT", 0.001)
+    monkeypatch.setattr("jetsieve.execution.opening.FIRST_WAIT", 0.001)

@@ -1,7 +1,7 @@
 """Inputs and comparisons that several test files share."""
 
 import functools
-from itertools import pairwise
+from itertools import pairwise, product
 
 import awkward as ak
 import numpy as np
@@ -46,13 +46,30 @@ def write_tree(path, arrays, name="Events", runs=None):
 
 
 def assert_same_histograms(first, second, rtol=1e-12):
-    first, second = (getattr(x, "histograms", x) for x in (first, second))
-    assert first.keys() == second.keys()
-    for name in first:
-        a, b = (x[name].view(flow=True) for x in (first, second))
-        for field in ("value", "variance"):
-            sums = (x[field].sum(axis=0) for x in (a, b))
-            np.testing.assert_allclose(*sums, rtol=rtol, atol=1e-9, err_msg=name)
+    """Compare results, or a Runner's histograms: each dataset by itself, in the finest bins."""
+    (names, one), (other_names, other) = _filled_bins(first), _filled_bins(second)
+    assert names == other_names
+    assert one.keys() == other.keys()
+    for key, filled in one.items():
+        np.testing.assert_array_equal(filled.bins, other[key].bins, err_msg=str(key))
+        np.testing.assert_allclose(filled.sums, other[key].sums, rtol, 1e-9, err_msg=str(key))
+
+
+def _filled_bins(result):
+    if isinstance(result, js.Result):
+        store, scales = result.sums, result.scales
+    else:
+        store, scales = result, dict.fromkeys(result.datasets, 1.0)
+    found = {}
+    for name, binning in result.binnings.items():
+        for dataset, block in product(scales, binning.blocks):
+            filled = store.read(dataset, name, block)
+            if filled is not None and len(filled.bins):
+                order = np.argsort(filled.bins)
+                found[dataset, name, block] = type(filled)(*(x[order] for x in filled)).scaled(
+                    scales[dataset]
+                )
+    return set(result.binnings), found
 
 
 def random_network(rng, track, jet, head):

@@ -38,12 +38,13 @@ class Hdf5Source(Source):
         tracks = next((name for name in _TRACKS if _fields(self._file.get(name))), None)
         if tracks and _fields(self._file.get("jets")) and not group:
             self._open_dumper(tracks)
+            table = ""
         else:
-            self._open_table(group)
+            table = self._open_table(group).strip("/")
         self.names = self._places
         datasets = sorted({place.dataset for place in self._places.values()})
         samples = (span for name in datasets for span in _first_bytes(self._file[name]))
-        self.identity = f"{ends}-{group or ''}+{hash_of_contents(self._handle, samples)}"
+        self.identity = f"{ends}-{table}+{hash_of_contents(self._handle, samples)}"
 
     def _open_dumper(self, tracks: str) -> None:
         self.container = "HDF5 jets and tracks"
@@ -64,7 +65,8 @@ class Hdf5Source(Source):
         self.entries = len(self._starts)
         self._starts = np.append(self._starts, jets)
 
-    def _open_table(self, group: str | None) -> None:
+    def _open_table(self, group: str | None) -> str:
+        """Return the table's name, which the user need not give if there is only one."""
         self.container = "HDF5 table"
         tables = {
             name: places for name, node in _nodes(self._file) if (places := dict(_columns(node)))
@@ -78,6 +80,7 @@ class Hdf5Source(Source):
             )
         self._places = tables[chosen[0]]
         self.entries = self._rows()
+        return chosen[0]
 
     def _rows(self) -> int:
         lengths = {place.dataset: len(self._file[place.dataset]) for place in self._places.values()}

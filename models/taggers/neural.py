@@ -8,8 +8,7 @@ from scipy.special import expit
 from jetsieve.errors import InputError, require_extra
 from jetsieve.kernels.arrays import Floats
 from jetsieve.kernels.deep_sets import DeepSets
-from jetsieve.kernels.dense import Layer
-from jetsieve.kernels.dense_stack import DenseStack
+from jetsieve.kernels.dense import DenseStack, Layer
 from jetsieve.kernels.device import DeviceName, get_device, to_host
 from jetsieve.kernels.threads import in_parallel
 from jetsieve.models import storage

@@ -3,7 +3,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jetsieve.kernels.dense import forward
+from jetsieve.kernels.dense import DenseStack
 from jetsieve.kernels.jagged import offsets_from, parents
 from jetsieve.models.dipz.module import DipzModule
 from jetsieve.models.torch_layers import to_module
@@ -40,5 +40,6 @@ def test_dense_layers_agree_with_pytorch_whatever_the_batch():
     layers = random_network(rng, [1, 5], [5], [64, 33, 1]).head
     x = rng.normal(size=(10, 50_001)).astype("f4")
     expected = to_module(layers)(torch.tensor(x.T)).detach().numpy().T
-    np.testing.assert_allclose(forward(layers, x), expected, atol=1e-5)
-    assert (forward(layers, x[:, 77:99].copy()) == forward(layers, x)[:, 77:99]).all()
+    forward = DenseStack(layers)
+    np.testing.assert_allclose(forward(x), expected, atol=1e-5)
+    assert (forward(x[:, 77:99].copy()) == forward(x)[:, 77:99]).all()
