@@ -107,6 +107,9 @@ def _poisson_interval(
     """
     whole, weight = background.whole[0], background.whole[1] / background.whole[0]
     total = np.maximum(total, 0)
+    # The more entries pass, the better their own weights say what a further one would have.
+    entries = np.where(total > 0, total**2 / squares, 0)
+    weight = (weight + total) / (1 + entries)
     # The number of all entries is fixed, so the variance shrinks as the efficiency nears 1.
     variance = np.maximum(squares * (1 - total / whole), 1e-12 * weight**2)
 

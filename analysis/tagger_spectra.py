@@ -109,11 +109,9 @@ class Comparison:
         """The JSD between passing and failing background, its error, and its statistical limit."""
         passing = self.passing(position)
         limit, spread = self.random_cuts.jsd(float(self.background.efficiency(position)[0]))
-        # Noise in the spectra counts twice in the first-order error, and is all of it at the limit.
-        variance = max(jsd_error(passing, self.uncut - passing) ** 2 - spread**2, spread**2)
         return {
             "jsd": self._jsd(passing),
-            "jsd_error": float(np.sqrt(variance)),
+            "jsd_error": jsd_error(passing, self.uncut - passing, spread),
             "jsd_limit": limit,
             "jsd_limit_spread": spread,
         }

@@ -2,7 +2,7 @@ import argparse
 import importlib
 import os
 
-CPU = ("discriminants", "dipz", "pileup_job", "layouts", "taggers", "scaling")
+CPU = ("discriminants", "dipz", "pileup_job", "layouts", "taggers", "scaling", "datasets")
 GPU = ("gpu_kernels", "gpu_job")
 
 parser = argparse.ArgumentParser(
@@ -11,7 +11,7 @@ parser = argparse.ArgumentParser(
 parser.add_argument(
     "sections", nargs="*", help=f"any of {', '.join(CPU + GPU)}; by default all for the CPU"
 )
-parser.add_argument("--gpu", action="store_true", help="run the sections that need a card")
+parser.add_argument("--gpu", action="store_true", help="run the sections that need a GPU")
 
 if __name__ == "__main__":
     arguments = parser.parse_args()

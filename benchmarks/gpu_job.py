@@ -1,11 +1,8 @@
-"""The pile-up job on every core and one card, against those cores only reading the columns."""
+"""The pile-up job on every core and one GPU, against those cores only reading the columns."""
 
 import functools
 import tempfile
-import uuid
 from pathlib import Path
-
-import uproot
 
 import jetsieve as js
 from benchmarks import inputs
@@ -16,18 +13,10 @@ from jetsieve.execution.local_cluster import local_cluster
 EVENTS = 250_000
 
 
-def copies(path, count):
-    """Copies of a ROOT file, each with an identifier of its own, since repeats are refused."""
-    content, identifier = Path(path).read_bytes(), uproot.open(path).file.uuid.bytes
-    for number in range(count):
-        copy = Path(path).with_name(f"copy_{number}.root")
-        copy.write_bytes(content.replace(identifier, uuid.uuid4().bytes))
-        yield str(copy)
-
-
 def rows():
     with tempfile.TemporaryDirectory() as folder, local_cluster(cores(), None, "cuda") as client:
-        files = list(copies(inputs.event_file(Path(folder, "first.root"), EVENTS), 2 * cores()))
+        files = [Path(folder, f"part_{k}.root") for k in range(2 * cores())]
+        files = client.gather(client.map(inputs.event_file, files, events=EVENTS))
         total = EVENTS * len(files)
         branches = branches_of(js.PileupProcessor(), files[0])
         reading = seconds(

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import time
 from importlib.metadata import version
 from pathlib import Path
@@ -37,6 +38,11 @@ def versus(work, unit, ours, peer=None, theirs=None):
 def versus_time(work, ours, peer=None, theirs=None):
     row = [work, f"{rounded(ours)} s"]
     return [*row, peer, f"{rounded(theirs)} s", f"{rounded(theirs / ours)}×"] if peer else row
+
+
+def peak_megabytes():
+    """Of this process. With `getrusage`, a child's count would start from its parent's."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
 def cores():

@@ -1,6 +1,8 @@
 """Inputs of any size, made from random numbers or by repeating the shipped samples."""
 
+import functools
 import os
+import zlib
 from pathlib import Path
 
 import awkward as ak
@@ -14,6 +16,7 @@ from jetsieve.simulation.nanoaod import read_events, write_events
 
 TTBAR = js.sample("ttbar")
 PUBLIC = Path(os.environ.get("JETSIEVE_TEST_DATA", Path(__file__).parents[2] / "shared/data"))
+_shipped_events = functools.cache(functools.partial(read_events, TTBAR))
 
 
 def predictions(events, mean_jets, seed=0):
@@ -50,8 +53,9 @@ def jets(count, mean_tracks=12, seed=0):
 
 
 def event_file(path, events):
-    """A file in our simulation's layout, whose events repeat the shipped ones."""
-    sample = read_events(TTBAR)
+    """A file in our simulation's layout, which repeats the shipped events in a run of its own."""
+    sample = _shipped_events()
+    sample = ak.with_field(sample, np.full(len(sample), zlib.crc32(os.fsencode(path)), "u4"), "run")
     batches = (
         sample[np.arange(start, min(start + 25_000, events)) % len(sample)]
         for start in range(0, events, 25_000)

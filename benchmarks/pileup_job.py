@@ -14,18 +14,16 @@ import uproot
 import jetsieve as js
 from benchmarks import inputs, plain_processor
 from benchmarks.harness import seconds, versus, versus_time
+from jetsieve.inputs.fileset import Metadata
 from jetsieve.inputs.sources.opening import open_source
-from jetsieve.processors.pileup_book import SCORE_EDGES
+from jetsieve.processors.pileup_histograms import SCORE
 
 run = functools.partial(js.run, progress=False)
 
 
 def branches_of(processor, path):
-    source = open_source(path)
-    layout = processor.accept(source, "")
-    return list(
-        {*processor.branches(source, layout, ""), *(c.branch[0] for c in layout.events.values())}
-    )
+    record = processor.resolve_file(open_source(path), "", Metadata())
+    return list(dict.fromkeys(processor.all_branches(record)))
 
 
 def read_only(path, branches, start=None, stop=None, tree="Events"):
@@ -62,7 +60,7 @@ def rows():
             inputs.event_file(folder / f"{n}.root", n) for n in (1_000_000, 100_000, 10)
         )
         found, expected = (
-            plain_processor.run(medium, SCORE_EDGES)["mlpl_4_all"],
+            plain_processor.run(medium, SCORE.edges)["mlpl_4_all"],
             run(like_peer, medium).histograms["mlpl_4_all"],
         )
         cumulative = (
@@ -71,7 +69,7 @@ def rows():
         np.testing.assert_allclose(*cumulative, atol=200)
 
         def plain(chunk_size):
-            return lambda: plain_processor.run(medium, SCORE_EDGES, chunk_size)
+            return lambda: plain_processor.run(medium, SCORE.edges, chunk_size)
 
         peer = 100_000 / min(seconds(plain(size), 0, False) for size in (5_000, 25_000, 100_000))
         ours = seconds(lambda: run(like_peer, large), 0)

@@ -1,12 +1,13 @@
 """Many chunks, more workers and more jets: overhead, speed-up and memory."""
 
 import functools
+import math
 import os
-import re
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -18,23 +19,27 @@ from benchmarks import inputs
 from benchmarks.harness import rounded, seconds, versus
 from benchmarks.pileup_job import run
 from jetsieve.execution.local_cluster import local_cluster
-from jetsieve.processors.base import Processor
+from jetsieve.kernels.sparse_histogram import FilledBins
+from jetsieve.processors.axes import NOMINAL
 
 
 class Idle(js.PileupProcessor):
-    """All of a run, with its real histograms, but no reading or computing."""
+    """All of a run, with every bin of its histograms filled, but no reading or computing."""
 
-    def add_chunk(self, chunk, layout, dataset, tally):
-        if not tally.cells:
-            sizes = {
-                name: np.prod([axis.extent for axis in axes]) for name, axes in self.book.items()
-            }
-            tally.cells = {name: np.ones((size, 2)) for name, size in sizes.items()}
-        for name in ("events_read", "jets_with_truth"):
-            tally.counts[name] += len(chunk)
+    def load(self, chunk, record):
+        return SimpleNamespace(chunk=chunk, user=SimpleNamespace(files_read=set()))
+
+    def add(self, loaded, sums):
+        if not sums.counts:
+            for name, binning in sums.binnings.items():
+                size = math.prod(binning.shape(NOMINAL))
+                full = FilledBins(np.arange(size, dtype="i4"), np.ones((size, 1, 2)))
+                sums.add({(name, NOMINAL): full})
+        sums.counts.update(events_read=len(loaded.chunk), jets_with_truth=len(loaded.chunk))
         return []
 
-    check = Processor.check
+    def check(self, where, counts, read):
+        """Made-up sums would not pass."""
 
 
 def megabytes(client):
@@ -43,18 +48,12 @@ def megabytes(client):
 
 
 def peak_megabytes(*arguments):
-    """Of a command, as its own process reports it: a child's count would start from ours."""
     code = (
-        "from jetsieve.cli import main; "
-        "main(standalone_mode=False);print(open('/proc/self/status').read())"
+        "from jetsieve.cli import main; from benchmarks.harness import peak_megabytes; "
+        "main(standalone_mode=False); print(peak_megabytes())"
     )
-    output = subprocess.run(
-        [sys.executable, "-c", code, *map(str, arguments)],
-        check=True,
-        capture_output=True,
-        text=True,
-    )
-    return int(re.search(r"VmHWM:\s*(\d+)", output.stdout)[1]) / 1024
+    output = subprocess.check_output([sys.executable, "-c", code, *map(str, arguments)])
+    return float(output.split()[-1])
 
 
 def rows():

@@ -58,7 +58,8 @@ class ColumnFile:
 
         self.verify()
         try:
-            with pq.ParquetFile(self.path, read_dictionary=_TEXTS) as file:
+            texts = [name for name in pq.read_schema(self.path).names if name in _TEXTS]
+            with pq.ParquetFile(self.path, read_dictionary=texts) as file:
                 return file.read(use_threads=False)
         except (OSError, pa.ArrowException):
             raise self._refusal("is damaged") from None

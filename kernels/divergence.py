@@ -29,16 +29,28 @@ def jsd(first: Array, second: Array) -> Floats:
     return divergence
 
 
-def jsd_error(first: Floats, second: Floats) -> float:
-    """Return the JSD's error to first order, from (bins, 2) sums of weights and their squares."""
+def jsd_error(first: Floats, second: Floats, chance_spread: float = math.inf) -> float:
+    """Return the JSD's statistical error.
+
+    Args:
+        first: (bins, 2) sums of weights and their squares.
+        second: the same for the other spectrum.
+        chance_spread: the scatter of the JSD among random cuts, if the spectra are from a cut.
+    """
     p, q = _normalised(first[:, 0]), _normalised(second[:, 0])
-    variance = 0.0
-    for fraction, sums in ((p, first), (q, second)):
-        with np.errstate(divide="ignore", invalid="ignore"):
+    first_order, noise = 0.0, np.zeros(len(p))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        for fraction, sums in ((p, first), (q, second)):
             slope = np.where(fraction > 0, 0.5 * np.log2(2 * fraction / (p + q)), 0)
-            total = sums[:, 0].clip(0).sum()
-            variance += ((slope - slope @ fraction) ** 2 @ sums[:, 1]) / total**2
-    return float(np.sqrt(variance))
+            variance = sums[:, 1] / sums[:, 0].clip(0).sum() ** 2
+            first_order += (slope - slope @ fraction) ** 2 @ variance
+            noise += np.where(fraction > 0, variance / (p + q), 0)
+    # Between like spectra the JSD is Σ (p - q)² / (p + q) / (4 ln 2), and scatters as a χ² does.
+    as_chi2 = np.sqrt(2 * (noise**2).sum()) / (4 * np.log(2))
+    # In sparse bins that is rough, and random cuts know better, unless this cut prefers light jets.
+    second_order = np.fmin(chance_spread, 1.25 * as_chi2) ** 2
+    # The slopes are noisy too, which puts the second order into the first twice over.
+    return float(np.sqrt(max(first_order - second_order, second_order)))
 
 
 class RandomCuts:

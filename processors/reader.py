@@ -116,7 +116,7 @@ class Reader(abc.ABC):
         role = self._role(dataset, simulated)
         record = DatasetRecord(dataset, simulated, known is None, role, layout, columns)
         self.check_file(source, record)
-        require_branches(source, self._all_branches(record))
+        require_branches(source, self.all_branches(record))
         if self.lumi_mask and not simulated and not {"run", "luminosity_block"} <= events.keys():
             raise InputError(
                 f"{source.path} is collision data without a run and a luminosity block, which the "
@@ -157,14 +157,15 @@ class Reader(abc.ABC):
         """Return the record with only the columns that the whole study reads."""
         return record
 
-    def _all_branches(self, record: DatasetRecord) -> list[str]:
+    def all_branches(self, record: DatasetRecord) -> list[str]:
+        """The branches that `load` reads, besides those that the user's functions ask for."""
         events = [branch for x in record.layout.events.values() for branch in x.branches]
         factors = self.user.branches if record.is_simulation else []
         return [*self.branches(record), *events, *factors]
 
     def load(self, chunk: Chunk, record: DatasetRecord) -> Loaded:
         """The first stage: read the branches, and call the user's functions."""
-        chunk.load(self._all_branches(record))
+        chunk.load(self.all_branches(record))
         events = read_event_columns(chunk, record.layout)
         user = self.user.apply(chunk, record.is_simulation)
         counts = {"events_read": len(chunk), "sum_weights": float(events["weight"].sum())}

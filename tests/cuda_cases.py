@@ -15,6 +15,8 @@ from jetsieve.kernels.jagged import offsets_from
 from jetsieve.kernels.llr import log_odds
 from jetsieve.kernels.mlpl import best_groups
 from jetsieve.kernels.neighbours import Neighbours
+from jetsieve.kernels.score_bins import score_bin
+from jetsieve.kernels.sparse_histogram import SparseHistogram
 from jetsieve.kernels.substructure import substructure
 from jetsieve.kernels.tracks import baselines, find_seeds, keep_highest
 from support import random_network
@@ -69,6 +71,17 @@ def tagger_maps(move, rng, scale):
     ]
 
 
+def histogram(move, rng, scale):
+    score = move(rng.choice([-3, -1, 0, 0.25, 0.7, 1, 1.5, *rng.normal(size=20)], 60 * scale))
+    index, sparse = score_bin(score, 2), SparseHistogram((3, 2, 2100), 2, device.module_of(score))
+    # The second fill makes the table grow.
+    for size in (10 * scale, 60 * scale):
+        weights, where = move(rng.normal(size=(size, 2))), move(rng.random(size) < 0.8)
+        sparse.fill([move(rng.integers(3, size=size)), 1, index[:size]], weights, where)
+    bins, sums = sparse.contents()
+    return [index, move(np.sort(bins)), move(sums[np.argsort(bins)])]
+
+
 def _deep_sets(move, rng, counts, track, jet, head):
     offsets = offsets_from(np.array(counts))
     x = (rng.normal(size=s).astype("f4") for s in ((jet[0], len(counts)), (track[0], offsets[-1])))
@@ -93,6 +106,7 @@ CASES = {
         tracks,
         jet_shapes,
         tagger_maps,
+        histogram,
         deep_sets,
         deep_sets_without_jet_layers,
     )
@@ -105,6 +119,7 @@ def evaluate(name, move=np.asarray, scale=1):
 
 def pretend_arrays_are_on_a_card(set_attribute=setattr):
     set_attribute(device, "on_cuda", lambda array: True)
+    set_attribute(device, "to_host", np.asarray)
     # NumPy stands in for CuPy, also in modules that have imported `module_of` by name.
     set_attribute(device, "importlib", types.SimpleNamespace(import_module=lambda name: np))
 

@@ -5,8 +5,12 @@ from itertools import pairwise, product
 
 import awkward as ak
 import numpy as np
+import pandas as pd
 import uproot
 from click.testing import CliRunner
+from coffea import processor as coffea
+from coffea.nanoevents import BaseSchema
+from scipy.special import expit
 
 import jetsieve as js
 from jetsieve.cli import main
@@ -20,6 +24,43 @@ run = functools.partial(js.run, progress=False)
 
 def cli(*arguments):
     return CliRunner().invoke(main, [str(x) for x in arguments], catch_exceptions=False)
+
+
+def stock_run(processor, fileset, schema=BaseSchema, chunk_size=100_000, **options):
+    executor = coffea.IterativeExecutor(status=False)
+    runner = coffea.Runner(
+        executor, schema=schema, chunksize=chunk_size, metadata_cache={}, **options
+    )
+    return runner(fileset, processor, treename="Events")
+
+
+def quick_pileup(**settings):
+    return js.PileupProcessor("paper", mlpl=["4,all"], llr=[], device="cpu", **settings)
+
+
+def own_score(**settings):
+    """The decorrelation job on the column `score` alone."""
+    return js.DecorrelationProcessor({}, scores={"score": "high"}, device="cpu", **settings)
+
+
+def toy_jets(size=2000, seed=0, signal=0.3, separation=3.3):
+    """Labelled jets within the default ranges. Their score knows nothing of mass or pT."""
+    rng = np.random.default_rng(seed)
+    label = (rng.random(size) < signal).astype(int)
+    columns = {
+        # All are in one bin of pT, so a study does not reweight the signal.
+        "pt": rng.uniform(401, 402, size),
+        "mass": 50 + 250 * rng.beta(1, 2.5, size),
+        "label": label,
+        "score": expit(rng.normal(separation * label - 2, 1)),
+    }
+    return pd.DataFrame(columns)
+
+
+def write_table(path, jets):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    jets.to_parquet(path, index=False)
+    return str(path)
 
 
 @functools.cache
@@ -45,9 +86,9 @@ def write_tree(path, arrays, name="Events", runs=None):
     return str(path)
 
 
-def assert_same_histograms(first, second, rtol=1e-12):
+def assert_same_histograms(first, second, rtol=1e-12, only=None):
     """Compare results, or a Runner's histograms: each dataset by itself, in the finest bins."""
-    (names, one), (other_names, other) = _filled_bins(first), _filled_bins(second)
+    (names, one), (other_names, other) = (_filled_bins(x, only) for x in (first, second))
     assert names == other_names
     assert one.keys() == other.keys()
     for key, filled in one.items():
@@ -55,21 +96,21 @@ def assert_same_histograms(first, second, rtol=1e-12):
         np.testing.assert_allclose(filled.sums, other[key].sums, rtol, 1e-9, err_msg=str(key))
 
 
-def _filled_bins(result):
+def _filled_bins(result, only):
     if isinstance(result, js.Result):
         store, scales = result.sums, result.scales
     else:
         store, scales = result, dict.fromkeys(result.datasets, 1.0)
     found = {}
-    for name, binning in result.binnings.items():
-        for dataset, block in product(scales, binning.blocks):
+    for name in only or result.binnings:
+        for dataset, block in product(scales, result.binnings[name].blocks):
             filled = store.read(dataset, name, block)
             if filled is not None and len(filled.bins):
                 order = np.argsort(filled.bins)
                 found[dataset, name, block] = type(filled)(*(x[order] for x in filled)).scaled(
                     scales[dataset]
                 )
-    return set(result.binnings), found
+    return set(only or result.binnings), found
 
 
 def random_network(rng, track, jet, head):

@@ -4,13 +4,18 @@ Never rewrite a file in `stored/`: add one for each new format version.
 """
 
 import json
+import shutil
+import zipfile
 from pathlib import Path
 
 import awkward as ak
+import hist
 import numpy as np
 import pytest
+import uhi.io.zip
 
 import jetsieve as js
+from support import cli
 
 STORED = Path(__file__).parent / "stored"
 
@@ -31,3 +36,36 @@ def test_they_give_what_they_gave(folder):
         for key in path:
             found = found[key]
         assert found == pytest.approx(value)
+
+
+@pytest.mark.parametrize("name", ["pileup.zip", "decorrelation.zip", "part_a/result.zip"])
+def test_format_1_opens_with_every_bin_of_every_histogram(name):
+    path = STORED / "version_1" / name
+    result = js.load_result(path)
+    with zipfile.ZipFile(path) as archive:
+        names = json.loads(archive.read("jetsieve.json"))["histograms"]
+        for number, histogram in enumerate(names):
+            stored = hist.Hist(uhi.io.zip.read(archive, f"histogram_{number}"))
+            found = result.histograms[histogram]
+            assert [list(axis) for axis in found.axes] == [list(axis) for axis in stored.axes]
+            for dataset, scale in result.scales.items():
+                own, expected = (x[dataset, ...].view(flow=True) for x in (found, stored))
+                np.testing.assert_allclose(own.value, scale * expected.value)
+                np.testing.assert_allclose(own.variance, scale**2 * expected.variance)
+
+
+def test_format_1_merges_with_its_columns_and_variations(tmp_path):
+    parts = [STORED / "version_1" / name for name in ("part_a", "part_b")]
+    assert cli("merge", *parts, "--no-figures", "-o", tmp_path).exit_code == 0
+    merged = js.load_result(tmp_path)
+    totals = merged.histograms["events"].project("dataset", "variation").values()
+    np.testing.assert_allclose(totals, [[60, 90], [3, 4.5]])
+    assert sorted(merged.columns["event"].to_pylist()) == list(range(1, 61))
+    assert merged.columns["weight"].to_numpy().sum() == pytest.approx(63)
+
+
+@pytest.mark.parametrize("job", ["pileup", "decorrelation"])
+def test_format_1_is_drawn(tmp_path, job):
+    shutil.copy(STORED / "version_1" / f"{job}.zip", tmp_path / "result.zip")
+    assert cli("plot", tmp_path, "--formats", "png").exit_code == 0
+    assert (tmp_path / "figures/roc.png").exists()

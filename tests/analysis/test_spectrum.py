@@ -4,8 +4,9 @@ from sklearn.metrics import roc_curve
 
 import jetsieve as js
 from jetsieve.analysis import pileup
-from jetsieve.analysis.spectrum import Spectrum, roc_of
-from jetsieve.processors.pileup_book import SCORE_EDGES
+from jetsieve.analysis.roc import roc_of
+from jetsieve.analysis.spectrum import Spectrum
+from jetsieve.processors.pileup_histograms import SCORE
 from support import TTBAR, run
 
 
@@ -15,12 +16,12 @@ def result():
     return run(js.PileupProcessor("paper", save_columns=True), TTBAR)
 
 
-def spectrum(values, weights=None, edges=SCORE_EDGES):
+def spectrum(values, weights=None, edges=SCORE.edges):
     weights = np.ones(len(values)) if weights is None else weights
     scored = values > -np.inf
     index = np.searchsorted(edges, values[scored], side="right")
-    cells = [np.bincount(index, w[scored], len(edges) + 1) for w in (weights, weights**2)]
-    return Spectrum(edges, np.stack(cells, axis=1), np.array([weights.sum(), (weights**2).sum()]))
+    sums = [np.bincount(index, w[scored], len(edges) + 1) for w in (weights, weights**2)]
+    return Spectrum(edges, np.stack(sums, axis=1), np.array([weights.sum(), (weights**2).sum()]))
 
 
 def test_the_binned_roc_of_real_scores_is_within_a_percent_of_the_unbinned(result):

@@ -8,11 +8,7 @@ import numpy as np
 import pytest
 
 import jetsieve as js
-from support import TTBAR, assert_same_histograms, branches, cli, run, write_tree
-
-
-def processor(**settings):
-    return js.PileupProcessor("paper", mlpl=["4,all"], llr=[], device="cpu", **settings)
+from support import TTBAR, assert_same_histograms, branches, cli, quick_pileup, run, write_tree
 
 
 def total(result, dataset, variation="nominal"):
@@ -45,11 +41,11 @@ def fileset(paths, **metadata):
 
 
 def test_a_dataset_is_scaled_to_its_cross_section_before_any_selection(files):
-    whole = run(processor(), fileset(files, xsec=3, skim=False), luminosity=2, chunk_size=30)
+    whole = run(quick_pileup(), fileset(files, xsec=3, skim=False), luminosity=2, chunk_size=30)
     assert total(whole, "tt") == pytest.approx(6000)
     # Most chunks select nothing, and their weights still count.
     some = run(
-        processor(select_events=lambda events: events.event <= 10),
+        quick_pileup(select_events=lambda events: events.event <= 10),
         fileset(files, xsec=3, skim=False),
         chunk_size=30,
     )
@@ -59,17 +55,19 @@ def test_a_dataset_is_scaled_to_its_cross_section_before_any_selection(files):
 
 
 def test_an_edited_cross_section_is_used(files):
-    found = [total(run(processor(), fileset(files[:1], xsec=x, skim=False)), "tt") for x in (1, 5)]
+    found = [
+        total(run(quick_pileup(), fileset(files[:1], xsec=x, skim=False)), "tt") for x in (1, 5)
+    ]
     assert found == pytest.approx([1, 5])
 
 
 def test_a_skim_must_say_what_it_is(files):
     with pytest.raises(js.InputError, match="Runs tree speaks of 1000"):
-        run(processor(), fileset(files, xsec=3))
+        run(quick_pileup(), fileset(files, xsec=3))
     for metadata in ({"skim": True}, {"sumw": 6000}):
-        assert total(run(processor(), fileset(files, xsec=3, **metadata)), "tt") == pytest.approx(
-            weights(*files).sum() / 2000
-        )
+        assert total(
+            run(quick_pileup(), fileset(files, xsec=3, **metadata)), "tt"
+        ) == pytest.approx(weights(*files).sum() / 2000)
 
 
 def test_a_trial_is_normalised_and_incomplete_and_can_be_extended(files, tmp_path):
@@ -77,11 +75,11 @@ def test_a_trial_is_normalised_and_incomplete_and_can_be_extended(files, tmp_pat
         fileset(files, xsec=3, skim=False),
         {"output": tmp_path, "figures": False, "chunk_size": 40},
     )
-    trial = run(processor(save_columns=True), given, max_files=2, max_chunks=4, **options)
+    trial = run(quick_pileup(save_columns=True), given, max_files=2, max_chunks=4, **options)
     assert (trial.events_read, trial.complete, total(trial, "tt")) == (140, False, pytest.approx(3))
     assert "INCOMPLETE" in (tmp_path / "report.html").read_text()
-    full = run(processor(save_columns=True), given, **options)
-    assert_same_histograms(full, run(processor(), given))
+    full = run(quick_pileup(save_columns=True), given, **options)
+    assert_same_histograms(full, run(quick_pileup(), given))
     assert full.complete
     assert full.columns["event"].to_pylist() == list(range(1, 301))
 
@@ -92,7 +90,7 @@ def test_datasets_stay_apart_and_are_scaled_once_however_they_are_added(files, t
 
     other = {"qcd": {"files": files[2:], "metadata": {"xsec": 40, "skim": False}}}
     for name, part in (("a", given(files[:1])), ("b", other | given(files[1:2]))):
-        run(processor(save_columns=True), part, output=tmp_path / name, figures=False)
+        run(quick_pileup(save_columns=True), part, output=tmp_path / name, figures=False)
     assert (
         cli(
             "merge", tmp_path / "a", tmp_path / "b", "--no-figures", "-o", tmp_path / "sum"
@@ -100,7 +98,7 @@ def test_datasets_stay_apart_and_are_scaled_once_however_they_are_added(files, t
         == 0
     )
     merged = js.load_result(tmp_path / "sum")
-    assert_same_histograms(merged, run(processor(), given(files[:2]) | other))
+    assert_same_histograms(merged, run(quick_pileup(), given(files[:2]) | other))
     assert (total(merged, "tt"), total(merged, "qcd")) == pytest.approx((3, 40))
     assert merged.complete
     assert sorted(merged.columns["event"].to_pylist()) == list(range(1, 301))
@@ -113,12 +111,15 @@ def test_datasets_stay_apart_and_are_scaled_once_however_they_are_added(files, t
         js.merge(
             [
                 js.load_result(tmp_path / "a"),
-                run(processor(save_columns=True, min_pt=30), given(files[1:])),
+                run(quick_pileup(save_columns=True, min_pt=30), given(files[1:])),
             ]
         )
     with pytest.raises(js.InputError, match="metadata of tt"):
         js.merge(
-            [js.load_result(tmp_path / "a"), run(processor(save_columns=True), fileset(files[1:]))]
+            [
+                js.load_result(tmp_path / "a"),
+                run(quick_pileup(save_columns=True), fileset(files[1:])),
+            ]
         )
 
 
@@ -129,7 +130,7 @@ def test_selections_and_variations_from_a_file(files, tmp_path):
         "def select_jets(events): return events['Jet_nTracks'] > 5\n"
         "variations = {'twice': lambda events: 2 + 0 * events.up}\n"
     )
-    result = run(processor(selection=str(code), variations={"up": "up"}), fileset(files))
+    result = run(quick_pileup(selection=str(code), variations={"up": "up"}), fileset(files))
     arrays = branches(0, 300)
     jets = (arrays["Jet_nTracks"] > 5) & (arrays["Jet_pt"] > 20) & (abs(arrays["Jet_eta"]) < 2.4)
     chosen = np.asarray(arrays["Pileup_nPU"] > 60)
@@ -137,9 +138,9 @@ def test_selections_and_variations_from_a_file(files, tmp_path):
     for name, factor in (("nominal", 1), ("twice", 2), ("up", 1.5)):
         assert total(result, "tt", name) == pytest.approx(factor * weights(*files)[chosen].sum())
     with pytest.raises(js.InputError, match="select_events raised ZeroDivisionError"):
-        run(processor(select_events=lambda events: 1 / 0), files)
+        run(quick_pileup(select_events=lambda events: 1 / 0), files)
     with pytest.raises(js.InputError, match="Return True or False"):
-        run(processor(select_jets=lambda events: events.Jet_pt), files)
+        run(quick_pileup(select_jets=lambda events: events.Jet_pt), files)
 
 
 def test_the_luminosity_mask_is_for_data_alone(tmp_path):
@@ -150,7 +151,7 @@ def test_the_luminosity_mask_is_for_data_alone(tmp_path):
     )
     (tmp_path / "golden.json").write_text(json.dumps({"1": [[1, 10], [21, 25]]}))
     given = {"data": [data], "mc": [write_tree(tmp_path / "mc.root", arrays)]}
-    counts = run(processor(lumi_mask=str(tmp_path / "golden.json")), given).counts
+    counts = run(quick_pileup(lumi_mask=str(tmp_path / "golden.json")), given).counts
     assert (counts["data"]["events_selected"], counts["mc"]["events_selected"]) == (15, 100)
 
 
@@ -159,4 +160,4 @@ def test_a_file_listed_twice_is_refused_under_any_name(tmp_path):
     shutil.copy(TTBAR, tmp_path / "copy.root")
     for other in (TTBAR, tmp_path / "link.root", tmp_path / "copy.root"):
         with pytest.raises(js.InputError, match=r"listed twice.*dataset a.*dataset b"):
-            run(processor(), {"a": [TTBAR], "b": [other]})
+            run(quick_pileup(), {"a": [TTBAR], "b": [other]})

@@ -18,37 +18,33 @@ import uproot
 
 import jetsieve as js
 from jetsieve.execution.folder import locked
-from jetsieve.execution.store import PARTIAL
-from support import TTBAR, assert_same_histograms, branches, cli, run, write_tree
+from jetsieve.execution.store import UNFINISHED
+from support import TTBAR, assert_same_histograms, branches, cli, quick_pileup, run, write_tree
 
 QUIET = {"figures": False}
-
-
-def processor(**settings):
-    return js.PileupProcessor("paper", mlpl=["4,all"], llr=[], device="cpu", **settings)
 
 
 @pytest.fixture
 def files(tmp_path):
     return [
-        write_tree(tmp_path / f"part_{k}.root", branches(500 * k, 500 * k + 500)) for k in range(3)
+        write_tree(tmp_path / f"ttbar_{k}.root", branches(500 * k, 500 * k + 500)) for k in range(3)
     ]
 
 
 @pytest.fixture(scope="module")
 def expected():
-    return run(processor(), TTBAR)
+    return run(quick_pileup(), {"ttbar": [TTBAR]})
 
 
 @pytest.fixture
 def chunks_read(monkeypatch):
-    seen, add_chunk = [], js.PileupProcessor.add_chunk
+    seen, load = [], js.PileupProcessor.load
 
     def noting(self, chunk, *arguments):
         seen.append(Path(chunk.source.path).name)
-        return add_chunk(self, chunk, *arguments)
+        return load(self, chunk, *arguments)
 
-    monkeypatch.setattr(js.PileupProcessor, "add_chunk", noting)
+    monkeypatch.setattr(js.PileupProcessor, "load", noting)
     return seen
 
 
@@ -94,7 +90,7 @@ def test_a_stopped_driver_resumes(tmp_path, expected, chunks_read, how):
     assert cli(*command).exit_code == 0
     assert len(chunks_read) < 15 if how == signal.SIGKILL else len(chunks_read) == 6
     result = js.load_result(out)
-    assert_same_histograms({k: result.histograms[k] for k in expected.histograms}, expected)
+    assert_same_histograms(result, expected, only=expected.histograms)
     assert result.columns["entry"].to_pylist() == list(range(1500))
 
 
@@ -103,14 +99,14 @@ def test_a_truncated_file_fails_the_run_and_only_it_is_redone(
 ):
     whole, out = Path(files[1]).read_bytes(), tmp_path / "out"
     Path(files[1]).write_bytes(whole[: len(whole) // 2])
-    with pytest.raises(js.ReadError, match=r"part_1\.root.*truncated.*rest is kept"):
-        run(processor(), files, output=out, **QUIET)
+    with pytest.raises(js.ReadError, match=r"ttbar_1\.root.*truncated.*rest is kept"):
+        run(quick_pileup(), files, output=out, **QUIET)
     assert not (out / "summary.json").exists()
     Path(files[1]).write_bytes(whole)
     chunks_read.clear()
-    assert_same_histograms(run(processor(), files, output=out, **QUIET), expected)
-    assert chunks_read == ["part_1.root"]
-    assert not (out / PARTIAL).exists()
+    assert_same_histograms(run(quick_pileup(), files, output=out, **QUIET), expected)
+    assert chunks_read == ["ttbar_1.root"]
+    assert not (out / UNFINISHED).exists()
 
 
 def test_skipping_lists_what_was_skipped_and_keeps_the_normalisation(tmp_path, files):
@@ -130,7 +126,7 @@ def test_skipping_lists_what_was_skipped_and_keeps_the_normalisation(tmp_path, f
     Path(files[2]).unlink()
     given = {"tt": {"files": files, "metadata": {"xsec": 7}}}
     result = run(
-        processor(), given, output=tmp_path / "out", chunk_size=250, skip_bad_files=True, **QUIET
+        quick_pileup(), given, output=tmp_path / "out", chunk_size=250, skip_bad_files=True, **QUIET
     )
     summary = json.loads((tmp_path / "out/summary.json").read_text())
     assert (summary["complete"], summary["events_read"]) == (False, 750)
@@ -147,17 +143,18 @@ def test_skipping_is_for_read_errors_alone(files):
         raise FileNotFoundError("weights.json")
 
     with pytest.raises(js.InputError, match=r"weights\.json"):
-        run(processor(select_events=missing_model), files, skip_bad_files=True)
+        run(quick_pileup(select_events=missing_model), files, skip_bad_files=True)
 
 
-def test_a_flaky_server_is_retried(expected):
+@pytest.mark.parametrize("stalls", [False, True], ids=["errors", "stalls"])
+def test_a_flaky_server_is_retried(expected, stalls):
     content, requests = Path(TTBAR).read_bytes(), []
 
     class Flaky(http.server.BaseHTTPRequestHandler):
         def do_HEAD(self, body=False):
             requests.append(self.path)
             if len(requests) in (1, 2, 20, 60):
-                return self.send_error(503)
+                return time.sleep(3) if stalls else self.send_error(503)
             span = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
             part = content[int(span[1]) : int(span[2]) + 1] if span else content
             self.send_response(206 if span else 200)
@@ -176,8 +173,8 @@ def test_a_flaky_server_is_retried(expected):
         url = f"http://127.0.0.1:{server.server_port}/ttbar.root"
         try:
             with pytest.raises(js.ReadError):
-                run(processor(), url, retries=0)
-            assert_same_histograms(run(processor(), url, chunk_size=100), expected)
+                run(quick_pileup(), url, retries=0, timeout=1)
+            assert_same_histograms(run(quick_pileup(), url, chunk_size=100, timeout=1), expected)
         finally:
             server.shutdown()
     assert len(requests) > 60
@@ -186,16 +183,16 @@ def test_a_flaky_server_is_retried(expected):
 def test_a_full_disk_is_reported_and_nothing_is_half_written(tmp_path, files, expected):
     """A limit on the size of files makes the system itself refuse the writes."""
     out, limits = tmp_path / "out", resource.getrlimit(resource.RLIMIT_FSIZE)
-    run(processor(save_columns=True), files, output=out, max_files=1, **QUIET)
+    run(quick_pileup(save_columns=True), files, output=out, max_files=1, **QUIET)
     resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
     try:
         with pytest.raises(OSError, match=os.strerror(errno.EFBIG)):
-            run(processor(save_columns=True), files, output=out, **QUIET)
+            run(quick_pileup(save_columns=True), files, output=out, **QUIET)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert not list(out.rglob("*.part"))
     assert js.load_result(out).events_read == 500
-    result = run(processor(save_columns=True), files, output=out, **QUIET)
+    result = run(quick_pileup(save_columns=True), files, output=out, **QUIET)
     assert_same_histograms(result, expected)
     assert len(result.columns) == 1500
 
@@ -204,31 +201,31 @@ def test_old_work_is_never_reused_for_anything_else_nor_replaced_unasked(
     tmp_path, files, chunks_read
 ):
     options = {"output": tmp_path / "out", **QUIET}
-    first = run(processor(), files, **options)
+    first = run(quick_pileup(), files, **options)
     chunks_read.clear()
-    assert_same_histograms(run(processor(), files, chunk_size=77, **options), first)
+    assert_same_histograms(run(quick_pileup(), files, chunk_size=77, **options), first)
     assert chunks_read == []
     for other, given, message in (
-        (processor(min_pt=30), files, "another min_pt"),
+        (quick_pileup(min_pt=30), files, "another min_pt"),
         (js.PileupProcessor(mlpl=["4,all"], llr=[]), files, "another model"),
-        (processor(select_events=lambda events: events.event > 5), files, "another selection"),
-        (processor(), files[:2], "other files"),
+        (quick_pileup(select_events=lambda events: events.event > 5), files, "another selection"),
+        (quick_pileup(), files[:2], "other files"),
     ):
         with pytest.raises(js.InputError, match=message):
             run(other, given, **options)
     write_tree(files[0], branches(0, 499))
-    with pytest.raises(js.InputError, match=r"part_0\.root, which has changed"):
-        run(processor(), files, **options)
+    with pytest.raises(js.InputError, match=r"ttbar_0\.root, which has changed"):
+        run(quick_pileup(), files, **options)
     with pytest.raises(js.InputError, match="does not exist"):
-        run(processor(), [*files, tmp_path / "typo.root"], overwrite=True, **options)
+        run(quick_pileup(), [*files, tmp_path / "typo.root"], overwrite=True, **options)
     assert js.load_result(tmp_path / "out").events_read == 1500
-    assert run(processor(), files, overwrite=True, **options).events_read == 1499
+    assert run(quick_pileup(), files, overwrite=True, **options).events_read == 1499
 
 
 def test_a_users_own_files_in_the_folder_are_not_replaced(tmp_path):
     (tmp_path / "figures").mkdir()
     with pytest.raises(js.InputError, match="not from a run"):
-        run(processor(), TTBAR, output=tmp_path)
+        run(quick_pileup(), TTBAR, output=tmp_path)
 
 
 def test_two_runs_cannot_share_a_folder(tmp_path):
@@ -238,7 +235,7 @@ def test_two_runs_cannot_share_a_folder(tmp_path):
 
 def test_a_stored_result_is_whole_and_a_damaged_one_is_refused(tmp_path):
     name = 'a <script> "$(x)"\n$b$'
-    result = run(processor(), {name: [TTBAR]}, output=tmp_path, formats=["png"])
+    result = run(quick_pileup(), {name: [TTBAR]}, output=tmp_path, formats=["png"])
     stored = js.load_result(tmp_path)
     assert stored.histograms == result.histograms
     assert (

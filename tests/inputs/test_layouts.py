@@ -83,7 +83,7 @@ def run_with(folder, arrays, layout, container="ttree", **options):
 def expected(tmp_path_factory):
     return run(
         js.PileupProcessor(device="cpu"),
-        write_tree(tmp_path_factory.mktemp("x") / "x.root", branches(0, 200)),
+        write_tree(tmp_path_factory.mktemp("x") / "in.root", branches(0, 200)),
     )
 
 
@@ -139,7 +139,7 @@ def test_the_dumpers_hdf5_gives_the_same_and_a_shuffled_one_only_trains(tmp_path
     assert_same_histograms(
         run(
             js.PileupProcessor(device="cpu"),
-            write_dumper(tmp_path / "a.h5", events[:200]),
+            write_dumper(tmp_path / "in.h5", events[:200]),
             chunk_size=33,
         ),
         expected,

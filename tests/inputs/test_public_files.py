@@ -34,7 +34,9 @@ def test_each_job_runs_or_says_why_not(data, name):
     else:
         columns = ak.from_arrow(run(js.PileupProcessor(save_columns=True), path).columns)
         assert len(columns) == pileup
-        assert np.nanmedian(ak.flatten(abs(columns.jet_z - columns.jet_true_z)).to_numpy()) < 0.15
+        assert (
+            np.nanmedian(ak.flatten(abs(columns.jet_z - columns.jet_true_z)).to_numpy(False)) < 0.15
+        )
     assert ("--model default: yes" in description) == isinstance(pileup, int)
     if isinstance(taggers, str):
         with pytest.raises(js.InputError, match=taggers):
@@ -46,7 +48,8 @@ def test_each_job_runs_or_says_why_not(data, name):
 
 @pytest.mark.parametrize("processor", [js.PileupProcessor, js.DecorrelationProcessor])
 def test_ttree_and_rntuple_give_identical_results(data, processor):
-    results = (run(processor(), data / f"cms/{name}.root") for name in ("pfnano", "pfnano_rntuple"))
+    paths = (str(data / f"cms/{name}.root") for name in ("pfnano", "pfnano_rntuple"))
+    results = (run(processor(), {"tt": [path]}) for path in paths)
     assert_same_histograms(*results, rtol=0)
 
 

@@ -3,16 +3,15 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from coffea import processor as coffea
 from coffea.nanoevents import NanoAODSchema
 from scipy.spatial.distance import jensenshannon
 from sklearn.metrics import roc_curve
 
 import jetsieve as js
-from jetsieve.analysis import decorrelation
 from jetsieve.analysis.bump_hunt import bump_hunt
-from jetsieve.kernels.divergence import jsd, jsd_error, jsd_limit
-from support import BOOSTED, assert_same_histograms, cli, run, write_tree
+from jetsieve.analysis.tagger_spectra import Spectra
+from jetsieve.kernels.divergence import RandomCuts, jsd, jsd_error
+from support import BOOSTED, assert_same_histograms, cli, run, stock_run, write_tree
 
 
 @pytest.fixture(scope="module")
@@ -65,17 +64,17 @@ def test_rejection_and_jsd_are_within_a_percent_of_the_unbinned(toy, toy_result)
     assert found["rejection_in_window"] == pytest.approx(unbinned(jets, window=True)[0], rel=0.01)
 
     for against, column in (("pt", jets.pt), ("npv", jets.npv)):
-        edges, parts = decorrelation.in_ranges(toy_result, "mine", against)
+        edges, parts = Spectra(toy_result).in_ranges("mine", against)
         point = parts[1].roc()
         expected = unbinned(jets[column.between(edges[1], edges[2], "left")])
-        assert (point.rejection[0], parts[1].sculpting(point.place[0])["jsd"]) == pytest.approx(
+        assert (point.rejection[0], parts[1].sculpting(point.position[0])["jsd"]) == pytest.approx(
             expected[:2], rel=0.04
         )
 
 
 def test_the_limit_and_the_error_of_the_jsd_are_those_of_repeated_samples():
     rng = np.random.default_rng(0)
-    assert jsd_limit(np.full((50, 2), 2000.0), 0.1)[0] == pytest.approx(
+    assert RandomCuts(np.full((50, 1, 2), 2000.0)).jsd(0.1)[0] == pytest.approx(
         49 / (8 * np.log(2)) * (1 / 10_000 + 1 / 90_000), rel=0.03
     )
 
@@ -86,7 +85,7 @@ def test_the_limit_and_the_error_of_the_jsd_are_those_of_repeated_samples():
         )
 
     alike = [(sample(2000, 1), sample(18_000, 1)) for _ in range(200)]
-    assert jsd_limit(sum(alike[0]), 0.1)[0] == pytest.approx(
+    assert RandomCuts(sum(alike[0])[:, None]).jsd(0.1)[0] == pytest.approx(
         np.mean([jsd(a[:, 0], b[:, 0]) for a, b in alike]), rel=0.1
     )
     unlike = [(sample(5000, 0.6), sample(5000, 1)) for _ in range(200)]
@@ -120,13 +119,7 @@ def test_any_chunk_size_gives_the_same(study):
 
 @pytest.mark.filterwarnings("ignore:Missing cross-reference")
 def test_a_stock_coffea_runner_gives_the_same(study):
-    runner = coffea.Runner(
-        coffea.IterativeExecutor(status=False),
-        schema=NanoAODSchema,
-        chunksize=15_000,
-        metadata_cache={},
-    )
-    found = runner(BOOSTED, js.DecorrelationProcessor(device="cpu"), treename="Events")
+    found = stock_run(js.DecorrelationProcessor(device="cpu"), BOOSTED, NanoAODSchema, 15_000)
     assert_same_histograms(found["histograms"], study)
 
 
@@ -154,10 +147,8 @@ def test_flat_root_tables_and_labels_by_dataset_give_the_same(study, table, tmp_
         for name, part in (("w", table[table.label == 1]), ("qcd", table[table.label == 0]))
     }
     found = run(js.DecorrelationProcessor(signal=["w"], device="cpu"), files)
-    assert_same_histograms(
-        *({k: h for k, h in x.histograms.items() if "npv" not in k} for x in (found, study)),
-        rtol=1e-9,
-    )
+    without_npv = [name for name in study.histograms if "npv" not in name]
+    assert_same_histograms(found, study, rtol=1e-9, only=without_npv)
 
 
 def test_flat_is_the_strongest_that_the_jets_can_feed(study, table, tmp_path):
@@ -239,16 +230,16 @@ def test_train_then_run_and_say_so_on_the_same_files(tmp_path):
         "ddt,uboost,flat",
         "--variable",
         "c2",
-        "--n-trees",
-        5,
         "--alphas",
         "0.3,1",
+        "--n-trees",
+        5,
     )
     assert cli(*command, "-o", taggers).exit_code == 0
     written = (taggers / "ddt.safetensors").stat().st_mtime_ns
     assert cli(*command, "-o", taggers).exit_code == 0
     assert (taggers / "ddt.safetensors").stat().st_mtime_ns == written
-    assert "other settings" in cli(*command, "--n-trees", 6, "-o", taggers).stderr
+    assert "other settings" in cli(*command[:-1], 6, "-o", taggers).stderr
     assert {p.stem for p in taggers.glob("figures/*")} == {"ddt", "uboost", "uboost_alpha1", "flat"}
 
     outcome = cli("run", "decorrelation", *files, "--taggers", taggers, "--no-figures", "-o", out)

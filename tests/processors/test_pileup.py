@@ -4,22 +4,13 @@ import sys
 import awkward as ak
 import numpy as np
 import pytest
-from coffea import processor as coffea
 from coffea.nanoevents import BaseSchema, NanoAODSchema, PFNanoAODSchema
 
 import jetsieve as js
 from jetsieve.analysis import pileup
-from support import TTBAR, assert_same_histograms, branches, run, write_tree
+from support import TTBAR, assert_same_histograms, branches, run, stock_run, write_tree
 
 stock = pytest.mark.filterwarnings("ignore:Missing cross-reference", "ignore:Found duplicate")
-
-
-def stock_run(processor, path, schema, chunk_size, **options):
-    executor = coffea.IterativeExecutor(status=False)
-    runner = coffea.Runner(
-        executor, schema=schema, chunksize=chunk_size, metadata_cache={}, **options
-    )
-    return runner({"sample": [str(path)]}, processor, treename="Events")
 
 
 def test_histograms_are_those_of_the_public_functions_with_weights(tmp_path):
@@ -77,9 +68,11 @@ def test_any_chunk_size_gives_the_same(result, chunk_size):
 @stock
 @pytest.mark.parametrize("schema", [NanoAODSchema, BaseSchema])
 def test_a_stock_coffea_runner_gives_the_same(result, schema):
-    found = stock_run(js.PileupProcessor(save_columns=True, device="cpu"), TTBAR, schema, 400)
+    found = stock_run(
+        js.PileupProcessor(save_columns=True, device="cpu"), {"ttbar": [TTBAR]}, schema, 400
+    )
     assert_same_histograms(found["histograms"], result)
-    assert found["counts"]["sample"] == result.counts["ttbar"]
+    assert found["counts"]["ttbar"] == result.counts["ttbar"]
     assert sorted(x for table in found["columns"] for x in table["entry"].to_pylist()) == list(
         range(1500)
     )
@@ -94,7 +87,11 @@ def test_a_stock_coffea_runner_on_parquet(tmp_path):
     }
     ak.to_parquet(ak.Array(arrays | counters), tmp_path / "a.parquet", extensionarray=False)
     found = stock_run(
-        js.PileupProcessor(), tmp_path / "a.parquet", NanoAODSchema, 100, format="parquet"
+        js.PileupProcessor(),
+        {"a": [str(tmp_path / "a.parquet")]},
+        NanoAODSchema,
+        100,
+        format="parquet",
     )
     assert_same_histograms(
         found["histograms"], run(js.PileupProcessor(), write_tree(tmp_path / "a.root", arrays))
@@ -106,10 +103,11 @@ def test_real_cms_events(data):
     path = data / "cms/pfnano.root"
     result = run(js.PileupProcessor(save_columns=True), path)
     assert_same_histograms(
-        stock_run(js.PileupProcessor(), path, PFNanoAODSchema, 10)["histograms"], result
+        stock_run(js.PileupProcessor(), {"pfnano": [str(path)]}, PFNanoAODSchema, 10)["histograms"],
+        result,
     )
     columns = ak.from_arrow(result.columns)
-    assert np.nanmedian(ak.flatten(abs(columns.jet_z - columns.jet_true_z)).to_numpy()) < 0.15
+    assert np.nanmedian(ak.flatten(abs(columns.jet_z - columns.jet_true_z)).to_numpy(False)) < 0.15
 
 
 def test_data_without_truth_gets_scores_and_pass_fractions(tmp_path, result):

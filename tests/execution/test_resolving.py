@@ -1,0 +1,179 @@
+"""What the user gave is used or refused, and no file's lack is made up for by a guess."""
+
+import json
+
+import numpy as np
+import pytest
+
+import jetsieve as js
+from support import (
+    BOOSTED,
+    TTBAR,
+    branches,
+    cli,
+    own_score,
+    quick_pileup,
+    run,
+    stock_run,
+    toy_jets,
+    write_table,
+    write_tree,
+)
+
+
+def as_data(arrays):
+    return {name: x for name, x in arrays.items() if name not in ("genWeight", "Jet_trueZ")}
+
+
+def test_a_mistyped_variation_is_refused(tmp_path):
+    path = write_table(tmp_path / "x.parquet", toy_jets().assign(w_up=1.1, w_dn=0.9))
+    with pytest.raises(js.InputError, match="w_down"):
+        run(own_score(variations={"up": "w_up", "dn": "w_down"}), path)
+    result = run(own_score(variations={"up": "w_up", "dn": "w_dn"}), path)
+    totals = result.histograms["jets"].project("variation").values()
+    assert totals == pytest.approx([2000, 2200, 1800])
+
+
+def test_variations_are_for_simulation_alone(tmp_path):
+    arrays = branches(0, 50) | {"luminosityBlock": np.ones(50, "u4")}
+    files = {
+        "mc": [write_tree(tmp_path / "mc.root", arrays | {"up": np.full(50, 2.0)})],
+        "data": [write_tree(tmp_path / "data.root", as_data(arrays))],
+    }
+    result = run(quick_pileup(variations={"up": "up", "f": lambda events: events.up}), files)
+    totals = result.histograms["events"].project("dataset", "variation").values()
+    assert totals.tolist() == [[50, 100, 100], [50, 50, 50]]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("column", ["weight", "eta", "label", "npv"])
+def test_all_files_of_a_dataset_have_the_same_columns(tmp_path, column, order):
+    whole, other = (toy_jets(seed=k).assign(weight=0.1, eta=1.0, npv=30) for k in (0, 1))
+    files = [
+        write_table(tmp_path / "whole.parquet", whole),
+        write_table(tmp_path / "less.parquet", other.drop(columns=column)),
+    ]
+    with pytest.raises(js.InputError, match=rf"less\.parquet lacks {column}"):
+        run(own_score(), {"all": files[::order]})
+
+
+@pytest.mark.parametrize("branch", ["genWeight", "Jet_trueZ", "Pileup_nPU"])
+def test_so_do_the_pileup_jobs(tmp_path, branch):
+    less = {name: x for name, x in branches(50, 100).items() if name != branch}
+    files = [write_tree(tmp_path / "whole.root", branches(0, 50))]
+    files.append(write_tree(tmp_path / "less.root", less))
+    for runner in (run, stock_run):
+        with pytest.raises(js.InputError, match=rf"less\.root.*{branch}"):
+            runner(quick_pileup(), {"all": files})
+
+
+@pytest.mark.parametrize("together", [True, False], ids=["one dataset", "two"])
+def test_a_stock_runner_refuses_taggers_that_saw_only_some_files(table, tmp_path, together):
+    parts = {"whole": table[:500], "less": table[500:1000].drop(columns="kt_dr")}
+    files = {
+        name: [write_tree(tmp_path / f"{name}.root", {k: x.to_numpy() for k, x in part.items()})]
+        for name, part in parts.items()
+    }
+    if together:
+        files = {"all": files["whole"] + files["less"]}
+    with pytest.raises(js.InputError, match=r"whole\.root"):
+        stock_run(js.DecorrelationProcessor(), files)
+
+
+def test_a_stock_runner_refuses_a_mistyped_signal_and_a_file_listed_twice():
+    with pytest.raises(js.InputError, match="no dataset W"):
+        stock_run(js.DecorrelationProcessor({}, signal=["W"]), BOOSTED)
+    with pytest.raises(js.InputError, match="no dataset TT"):
+        stock_run(quick_pileup(signal=["TT"]), {"tt": [TTBAR]})
+    with pytest.raises(js.InputError, match="listed twice"):
+        stock_run(quick_pileup(), {"a": [TTBAR], "b": [TTBAR]})
+
+
+def test_a_filesets_steps_are_the_entries_that_are_read():
+    file = {"object_path": "Events", "steps": [[0, 60], [200, 240]], "num_entries": 1500}
+    result = run(quick_pileup(save_columns=True), {"tt": {"files": {TTBAR: file}}})
+    assert result.columns["entry"].to_pylist() == [*range(60), *range(200, 240)]
+
+
+def test_a_label_picks_the_signal_datasets_jets_and_data_needs_none(tmp_path):
+    w, qcd, data = (toy_jets(seed=k).rename(columns={"label": "matched"}) for k in range(3))
+    tables = {"W": w, "QCD": qcd.assign(matched=0), "data": data.drop(columns="matched")}
+    files = {name: [write_table(tmp_path / f"{name}.parquet", x)] for name, x in tables.items()}
+    counts = run(own_score(label_column="matched", signal=["W"]), files).counts
+    assert (counts["W"]["jets_signal"], counts["W"]["jets_background"]) == (w.matched.sum(), 0)
+    assert counts["QCD"]["jets_background"] == counts["data"]["jets_unlabelled"] == 2000
+    with pytest.raises(js.InputError, match="matchd"):
+        run(own_score(label_column="matchd", signal=["W"]), files)
+
+
+def test_a_study_inherits_the_taggers_cut_on_eta(tmp_path):
+    jets = toy_jets().assign(eta=np.linspace(-3, 3, 2000))
+    jets["pt"] = np.random.default_rng(0).uniform(200, 2000, len(jets))
+    path = write_table(tmp_path / "x.parquet", jets.rename(columns={"score": "tau21"}))
+    options = "--methods", "ddt", "--max-eta", 2.4, "-o", tmp_path / "taggers"
+    assert cli("train", "taggers", path, *options).exit_code == 0
+    counts = run(js.DecorrelationProcessor(tmp_path / "taggers"), path).counts["x"]
+    assert counts["jets_signal"] + counts["jets_background"] == (abs(jets.eta) < 2.4).sum()
+
+
+def test_a_tagger_of_another_mass_is_not_fed_the_soft_drop_one(table, data):
+    tagger = js.taggers.DDT(mass="mass").fit(table.assign(msoftdrop=table.mass - 1))
+    with pytest.raises(js.InputError, match="FatJet_msoftdrop"):
+        run(js.DecorrelationProcessor({"ddt": tagger}), data / "cms/nano_tt_v15.root")
+
+
+@pytest.mark.parametrize(
+    "golden",
+    [
+        '{"1": [[21, 30], [1, 10]]}',
+        '{"1": [[1, 10], [2, 3], [21, 30], [25, 30]]}',
+        '{"1": [[1, 10]], "1": [[21, 30]]}',
+    ],
+    ids=["unsorted", "overlapping", "a run twice"],
+)
+def test_a_golden_json_keeps_all_that_it_lists(tmp_path, golden):
+    arrays = as_data(branches(0, 40)) | {"luminosityBlock": np.arange(1, 41, dtype="u4")}
+    path, mask = write_tree(tmp_path / "data.root", arrays), tmp_path / "golden.json"
+    mask.write_text(golden)
+    assert run(quick_pileup(lumi_mask=str(mask)), path).counts["data"]["events_selected"] == 20
+    mask.write_text(json.dumps({"2": [[1, 40]]}))
+    with pytest.raises(js.InputError, match="none of the runs"):
+        run(quick_pileup(lumi_mask=str(mask)), path)
+
+
+@pytest.mark.parametrize("chunk_size", [30, 1000])
+def test_a_merged_file_beside_its_parts_is_refused(tmp_path, chunk_size):
+    ranges = {"first": (0, 100), "second": (100, 200), "merged": (0, 200)}
+    first, second, merged = (
+        write_tree(tmp_path / f"{name}.root", branches(*x)) for name, x in ranges.items()
+    )
+    for files in ({"tt": [second, merged]}, {"tt": [merged, first]}, [first, second, merged]):
+        with pytest.raises(js.InputError, match="counted twice"):
+            run(quick_pileup(), files, chunk_size=chunk_size)
+    with pytest.raises(js.InputError, match="counted twice"):
+        js.merge([run(quick_pileup(), {"tt": [x]}) for x in (first, merged)])
+
+
+def test_other_events_with_the_same_numbers_are_no_copies(tmp_path):
+    """Each job of a private production counts its events from one."""
+    numbers = {"event": np.arange(1, 101, dtype="u8")}
+    files = [write_tree(tmp_path / f"{k}.root", branches(k, k + 100) | numbers) for k in (0, 100)]
+    assert run(quick_pileup(), {"tt": files}).events_read == 200
+
+
+def test_one_name_is_not_taken_for_its_letters():
+    processor = js.DecorrelationProcessor({}, keep="tau21", signal="w", save_columns=True)
+    assert "tau21" in run(processor, BOOSTED).columns.column_names
+
+
+def test_a_thing_of_the_wrong_kind_gets_one_message(result, study):
+    with pytest.raises(js.InputError, match="pileup"):
+        js.plot.pulls(study)
+    with pytest.raises(js.InputError, match="decorrelation"):
+        js.plot.mass_spectra(result)
+    with pytest.raises(js.InputError, match="nowhere"):
+        js.merge(["nowhere", "else"])
+    with pytest.raises(js.InputError, match="tagger"):
+        js.DecorrelationProcessor({"mine": object()})
+    with pytest.raises(js.InputError, match="model"):
+        js.PileupProcessor(object())
