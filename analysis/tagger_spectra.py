@@ -197,12 +197,9 @@ class Spectra:
         else:
             fine, sums = self._signal(name, "signal")
             lower_edge = np.append(-np.inf, edges_of(self.result, f"{name}:signal"))[fine["score"]]
-            score = (
-                self.result.binning(histogram).bins("score").index(np.maximum(lower_edge, -1e300))
-            )
-            signal = Rows(
-                {"pt": (fine["pt"] - 1) // (PT_BINS // PT_RANGES) + 1, "score": score}, sums
-            )
+            score = np.searchsorted(edges, lower_edge, "right")
+            pt_range = (fine["pt"] - 1) // (PT_BINS // PT_RANGES) + 1
+            signal = Rows({"pt": pt_range, "score": score}, sums)
         found = []
         for first in range(1, len(ranges), joined):
             own = (

@@ -22,6 +22,7 @@ from jetsieve.execution.settings import PlanSettings
 from jetsieve.execution.store import write_result
 from jetsieve.execution.summing import Driver
 from jetsieve.execution.tasks import Task
+from jetsieve.execution.totals import Totals
 from jetsieve.execution.workers import InProcess
 from jetsieve.inputs.fileset import Fileset, resolve
 from jetsieve.processors.base import Processor
@@ -65,7 +66,7 @@ def prepare_run(
         prepared = Batch.create(
             output, jobs, functools.partial(_add_up, publish, settings.overwrite, command), batch
         )
-        write_result(plan.result, prepared.folder / _PLAN)
+        write_result(plan.result, Totals(plan.result.binnings), prepared.folder / _PLAN)
     return prepared
 
 

@@ -29,19 +29,28 @@ def _member(dataset: str, name: str, block: str) -> str:
 
 
 def write_archive(
-    path: Path, record: Mapping[str, Any], datasets: Iterable[tuple[str, Contents]]
+    path: Path, record: Mapping[str, Any], datasets: Iterable[tuple[str, "Contents | Archive"]]
 ) -> None:
-    """Write whole or not at all. The datasets are taken one at a time."""
-    options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+    """Write whole or not at all. The datasets are taken one at a time.
+
+    A dataset that is given as an archive of its own is copied as it is, which is faster.
+    """
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         archive.writestr(_RECORD, json.dumps(record), zipfile.ZIP_DEFLATED, 1)
-        for dataset, contents in datasets:
-            for (name, block), (bins, sums) in contents.items():
-                rows = pa.FixedSizeListArray.from_arrays(sums.ravel(), 2 * sums.shape[1])
-                batch, sink = pa.record_batch({"bin": bins, "sums": rows}), pa.BufferOutputStream()
-                with pa.ipc.new_file(sink, batch.schema, options=options) as writer:
-                    writer.write_batch(batch)
-                archive.writestr(_member(dataset, name, block), memoryview(sink.getvalue()))
+        for dataset, sums in datasets:
+            members = sums.members() if isinstance(sums, Archive) else _encoded(dataset, sums)
+            for name, content in members:
+                archive.writestr(name, content)
+
+
+def _encoded(dataset: str, contents: Contents) -> Iterator[tuple[str, memoryview]]:
+    options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+    for (name, block), (bins, sums) in contents.items():
+        rows = pa.FixedSizeListArray.from_arrays(sums.ravel(), 2 * sums.shape[1])
+        batch, sink = pa.record_batch({"bin": bins, "sums": rows}), pa.BufferOutputStream()
+        with pa.ipc.new_file(sink, batch.schema, options=options) as writer:
+            writer.write_batch(batch)
+        yield _member(dataset, name, block), memoryview(sink.getvalue())
 
 
 class Archive:
@@ -67,6 +76,14 @@ class Archive:
     def record(self) -> dict[str, Any]:
         with self.reading():
             return dict(json.loads(self.zip.read(_RECORD)))
+
+    def members(self) -> Iterator[tuple[str, memoryview]]:
+        """Yield the histograms' files by name, still compressed."""
+        for name in self.zip.namelist():
+            if name != _RECORD:
+                with self.reading():
+                    content = self.zip.read(name)
+                yield name, memoryview(content)
 
     def read(self, dataset: str, name: str, block: str = NOMINAL) -> FilledBins | None:
         try:

@@ -135,7 +135,7 @@ class Folder:
         self._next_save = began + 20 * (time.monotonic() - began)
         logger.debug("Stored a checkpoint in %.2f s", time.monotonic() - began)
 
-    def finish(self, result: Result, is_part: bool = False) -> None:
+    def finish(self, result: Result, totals: Totals, is_part: bool = False) -> None:
         """Store the result in place of any other, and make it read from there.
 
         A part of a batch cannot be normalised by itself, so its columns keep their weights.
@@ -151,7 +151,7 @@ class Folder:
                 table = table.cast(pa.schema(schema.field(name) for name in table.column_names))
                 table = reweighting.apply(table) if reweighting else table
                 staged.append(ColumnFile.write(self.work / COLUMNS / _final_name(part), table))
-        write_result(replace(result, column_parts=list(staged)), self.work / RESULT)
+        write_result(replace(result, column_parts=list(staged)), totals, self.work / RESULT)
         # The result is safe, and a checkpoint from here on would describe files that are gone.
         self._unsaved = False
         _move_into_place(self.path)

@@ -67,7 +67,7 @@ def store_merged(
     total, totals = _add_up(parts)
     total.command = command
     try:
-        Folder(path, overwrite=True).finish(total)
+        Folder(path, overwrite=True).finish(total, totals)
     finally:
         totals.close()
     return total

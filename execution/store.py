@@ -15,9 +15,10 @@ from jetsieve.execution.archive import Archive, write_archive
 from jetsieve.execution.columns import ColumnFile
 from jetsieve.execution.ledger import FileRecord, Ledger
 from jetsieve.execution.result import Result
+from jetsieve.execution.totals import Totals
 from jetsieve.inputs.fileset import Metadata
 from jetsieve.processors.axes import binnings_from_json, binnings_to_json
-from jetsieve.processors.sums import SumsStore, read_dataset
+from jetsieve.processors.sums import SumsStore
 
 logger = logging.getLogger(__name__)
 FORMAT_VERSION = 2
@@ -61,9 +62,9 @@ def from_record(record: Mapping[str, Any], sums: SumsStore, folder: Path) -> Res
     )
 
 
-def write_result(result: Result, path: Path) -> None:
-    """Write the result. Its column files must lie below the folder of `path`."""
-    datasets = ((x, read_dataset(result.sums, x, result.binnings)) for x in result.datasets)
+def write_result(result: Result, totals: Totals, path: Path) -> None:
+    """Write the result with its sums. Its column files must lie below the folder of `path`."""
+    datasets = ((name, totals.whole(name)) for name in result.datasets)
     write_archive(path, to_record(result, path.parent.absolute()), datasets)
 
 

@@ -71,7 +71,7 @@ class Driver:
             self._result.sums = self.totals.finished()
             return
         try:
-            self._folder.finish(self._result, is_part)
+            self._folder.finish(self._result, self.totals, is_part)
         except BaseException:
             with suppress(OSError):
                 self.checkpoint()

@@ -62,6 +62,15 @@ class Totals:
                 total.add({(name, block): filled})
         return total.read(name, block)
 
+    def whole(self, dataset: str) -> Contents | Archive:
+        """Return all of a dataset's sums, or the file that holds just those."""
+        if dataset in self.files and dataset not in self._held:
+            archive = self._open(self.files[dataset])
+            # A finished result, from which a run may carry on, holds the other datasets too.
+            if not archive.record():
+                return archive
+        return read_dataset(self, dataset, self._binnings)
+
     def limit_memory(self) -> None:
         while len(self._held) > 1 and sum(self._held_bytes.values()) > MOST_BYTES:
             self._store(next(iter(self._held)))
@@ -72,7 +81,7 @@ class Totals:
 
     def _store(self, dataset: str) -> None:
         path, superseded = self._new_path(), self.files.get(dataset)
-        write_archive(path, {}, [(dataset, read_dataset(self, dataset, self._binnings))])
+        write_archive(path, {}, [(dataset, self.whole(dataset))])
         with uninterrupted():
             self.files[dataset] = path
             del self._held[dataset], self._held_bytes[dataset]
@@ -91,7 +100,7 @@ class Totals:
         if not self.files:
             return InMemory({name: sums.contents() for name, sums in self._held.items()})
         path, names = self._new_path(), list({**self.files, **self._held})
-        write_archive(path, {}, ((x, read_dataset(self, x, self._binnings)) for x in names))
+        write_archive(path, {}, ((name, self.whole(name)) for name in names))
         archive = Archive(path)
         self.close()
         return archive

@@ -8,7 +8,9 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import register_jitable
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic, register_jitable
 
 from jetsieve.kernels.arrays import Array
 
@@ -57,3 +59,19 @@ def aligned_zeros(shape: tuple[int, int, int], dtype: type[np.generic]) -> Array
     memory = np.zeros(size + 64, dtype)
     skip = np.int64(64 - memory.ctypes.data % 64) // memory.itemsize
     return memory[skip : skip + size].reshape(shape)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(_: Any, array: Any, row: Any) -> Any:
+    """In a CPU kernel, start bringing `array[row]` into the cache. It never faults."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        fields = context.make_array(signature.args[0])(context, builder, values[0])
+        offset = builder.mul(values[1], builder.extract_value(fields.strides, 0))
+        place = cgutils.pointer_add(builder, fields.data, offset, cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        # For reading, into all levels of the data cache.
+        builder.call(function, [place, *map(cgutils.int32_t, (0, 3, 1))])
+
+    return numba.types.void(array, numba.types.int64), generate

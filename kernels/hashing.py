@@ -66,10 +66,16 @@ def bin_number(address: Address, entry: int) -> int:
 
 
 @formula
+def first_slot(slots: Integers, number: int) -> int:
+    """Return where the search for this bin starts."""
+    return (((number * _GOLDEN_RATIO) & 0xFFFF_FFFF) * len(slots)) >> 32
+
+
+@formula
 def find_slot(slots: Integers, number: int) -> int:
     """Return the slot that holds this bin, or else the free one where it belongs."""
     last = len(slots) - 1
-    slot = (((number * _GOLDEN_RATIO) & 0xFFFF_FFFF) * len(slots)) >> 32
+    slot = first_slot(slots, number)
     while True:
         # Read once, since on a GPU another thread may take the slot at any time.
         held = slots[slot]

@@ -11,8 +11,11 @@ import numpy as np
 
 from jetsieve.kernels import device, hashing
 from jetsieve.kernels.arrays import Floats, Integers, Mask
-from jetsieve.kernels.compile import cpu_kernel
+from jetsieve.kernels.compile import cpu_kernel, prefetch
 from jetsieve.kernels.hashing import MOST_BINS, OUT_OF_RANGE, ROWS_USED
+
+_AHEAD = 24
+"""The tables outgrow the caches, so each place in them is fetched this many entries early."""
 
 
 class FilledBins(NamedTuple):
@@ -123,8 +126,7 @@ class SparseHistogram:
         self._most_rows = int(min(used + entries, limit))
         if self._most_rows <= len(self._bins) and len(self._slots):
             return
-        # Rows that are never written take no memory, so growing in large steps is cheap.
-        capacity = int(min(3 * self._most_rows, limit))
+        capacity = int(min(2 * self._most_rows, limit))
         bins, sums = self._bins[:used], self._sums[:used]
         self._bins = self._xp.empty(capacity, np.int32)
         self._sums = self._xp.zeros((capacity, *sums.shape[1:]))
@@ -137,6 +139,7 @@ class SparseHistogram:
 @cpu_kernel
 def _enter_rows(slots: Integers, bins: Integers) -> None:
     for row in range(len(bins)):
+        prefetch(slots, hashing.first_slot(slots, bins[min(row + _AHEAD, len(bins) - 1)]))
         if bins[row] >= 0:
             slots[hashing.find_slot(slots, bins[row])] = hashing.slot_entry(bins[row], row)
 
@@ -144,26 +147,29 @@ def _enter_rows(slots: Integers, bins: Integers) -> None:
 @cpu_kernel
 def _find_rows(table: hashing.Table, address: hashing.Address, where: Mask, rows: Integers) -> None:
     slots, bins, counters = table
-    used = counters[ROWS_USED]
+    # Without a branch, since a CPU cannot foresee which entries are added.
+    entries, numbers, count = np.empty(len(where), np.int64), np.empty(len(where), np.int64), 0
     for entry in range(len(where)):
-        rows[entry] = -1
-        if not where[entry]:
-            continue
-        number = hashing.bin_number(address, entry)
-        if number < 0:
+        rows[entry], entries[count], numbers[count] = -1, entry, hashing.bin_number(address, entry)
+        count += where[entry]
+    used = counters[ROWS_USED]
+    for k in range(count):
+        prefetch(slots, hashing.first_slot(slots, numbers[min(k + _AHEAD, count - 1)]))
+        if numbers[k] < 0:
             counters[OUT_OF_RANGE] += 1
             continue
-        slot = hashing.find_slot(slots, number)
+        slot = hashing.find_slot(slots, numbers[k])
         if not slots[slot]:
-            slots[slot], bins[used] = hashing.slot_entry(number, used), number
+            slots[slot], bins[used] = hashing.slot_entry(numbers[k], used), numbers[k]
             used += 1
-        rows[entry] = hashing.row_of(slots[slot])
+        rows[entries[k]] = hashing.row_of(slots[slot])
     counters[ROWS_USED] = used
 
 
 @cpu_kernel
 def _add_weights(sums: Floats, rows: Integers, weights: Floats) -> None:
     for entry in range(len(rows)):
+        prefetch(sums, max(rows[min(entry + _AHEAD, len(rows) - 1)], 0))
         if rows[entry] >= 0:
             row = np.uint64(rows[entry])
             for variation in range(weights.shape[1]):
@@ -175,6 +181,7 @@ def _add_weights(sums: Floats, rows: Integers, weights: Floats) -> None:
 @cpu_kernel
 def _add_sums(sums: Floats, rows: Integers, others: Floats) -> None:
     for entry in range(len(rows)):
+        prefetch(sums, max(rows[min(entry + _AHEAD, len(rows) - 1)], 0))
         if rows[entry] >= 0:
             row = np.uint64(rows[entry])
             for variation in range(others.shape[1]):

@@ -78,6 +78,11 @@ class ScoreBins(Bins):
         """For each bin, the wide one that holds it."""
         return np.append(0, self.wide.index(self.edges))
 
+    @functools.cache  # noqa: B019 - There are only two such axes, and they live for good.
+    def to_coarser(self, bits: int) -> Integers:
+        """For each bin, the one that holds it on an axis of fewer `bits`."""
+        return np.append(0, score_axis(bits).index(self.edges))
+
     def to_json(self) -> dict[str, Any]:
         return {"score_bits": self.bits}
 

@@ -58,13 +58,16 @@ def fill_jets(
         _fill_others(others, oriented_scores, sums)
 
 
+def _coarse(fine: Integers) -> Integers:
+    return score_axis(axes.SCORE_BITS).to_coarser(axes.COARSE_SCORE_BITS).take(fine)
+
+
 def _fill_signal(jets: _Group, scores: Mapping[str, Floats], sums: Sums) -> None:
     for name, all_scores in scores.items():
-        score = all_scores.take(jets.rows)
-        fine = {"score": score_axis(axes.SCORE_BITS).index(score)}
+        fine = {"score": score_axis(axes.SCORE_BITS).index(all_scores.take(jets.rows))}
         sums.fill(f"{name}:signal", jets.weights, jets.along("pt", "window") | fine)
         if "npv" in jets.bins:
-            coarse = {"score": score_axis(axes.COARSE_SCORE_BITS).index(score)}
+            coarse = {"score": _coarse(fine["score"])}
             sums.fill(f"{name}:signal_vs_npv", jets.weights, jets.along("npv", "pt") | coarse)
 
 
@@ -81,9 +84,8 @@ def _fill_others(jets: _Group, scores: Mapping[str, Floats], sums: Sums) -> None
         sums.fill(f"weights_vs_{variable}", jets.weights, region | weight, background)
 
     for name, all_scores in scores.items():
-        score = all_scores.take(jets.rows)
-        fine = {"score": score_axis(axes.SCORE_BITS).index(score)}
-        coarse = {"score": score_axis(axes.COARSE_SCORE_BITS).index(score)}
+        fine = {"score": score_axis(axes.SCORE_BITS).index(all_scores.take(jets.rows))}
+        coarse = {"score": _coarse(fine["score"])}
         sums.fill(f"{name}:mass", jets.weights, jets.along("class", "mass") | fine)
         sums.fill(f"{name}:window", jets.weights, fine, in_window)
         for variable, region in regions.items():

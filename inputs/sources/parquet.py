@@ -14,6 +14,7 @@ from jetsieve.inputs.sources.identity import hash_of_contents, hash_of_ends
 from jetsieve.inputs.sources.remote import open_binary
 from jetsieve.inputs.text_numbers import numbers_from
 
+_PLAIN_TYPES = (pa.float32(), pa.float64(), pa.int8(), pa.int32(), pa.int64())
 _BATCH_ROWS = 16_384
 _TRAILER_BYTES = 8
 
@@ -75,14 +76,19 @@ class ParquetSource(Source):
                 cursor = Cursor(batches, first)
             table = cursor.take(start, stop)
             self._cursors[leaves] = cursor
-        columns = {
-            name: numbers_from(column, name, self.path, start)
-            if column.type in (pa.string(), pa.large_string())
-            else ak.from_arrow(column.combine_chunks())
-            for name, column in zip(table.column_names, table.columns, strict=True)
-        }
+        columns = {name: self._convert(table[name], name, start) for name in table.column_names}
+        if columns.keys() >= set(names):
+            return {name: columns[name] for name in names}
         array = ak.Array(columns)
         return {name: descend(array, name) for name in names}
+
+    def _convert(self, column: pa.ChunkedArray, name: str, start: int) -> ak.Array:
+        if column.type in (pa.string(), pa.large_string()):
+            return ak.Array(numbers_from(column, name, self.path, start))
+        # Awkward's own conversion costs more than the reading of a plain column.
+        if column.type in _PLAIN_TYPES and not column.null_count:
+            return ak.Array(ak.contents.NumpyArray(column.to_numpy()))
+        return ak.from_arrow(column.combine_chunks())
 
     def close(self) -> None:
         self._handle.close()
