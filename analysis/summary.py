@@ -106,11 +106,7 @@ def _notes(result: Result) -> list[str]:
         )
     # Two samples that make up one class are added, which only cross-sections can do rightly.
     for kind in ("signal", "background"):
-        members = [
-            name
-            for name, counts in result.counts.items()
-            if counts[f"events_{kind}"] or counts[f"jets_{kind}"]
-        ]
+        members = result.members(kind)
         unscaled = [name for name in members if result.metadata[name].xsec is None]
         if unscaled and len(members) > 1:
             notes.append(

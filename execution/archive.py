@@ -13,10 +13,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+import numpy as np
 import pyarrow as pa
 
 from jetsieve.atomic import replacing
 from jetsieve.errors import InputError
+from jetsieve.kernels.arrays import Array
 from jetsieve.kernels.sparse_histogram import FilledBins
 from jetsieve.processors.axes import NOMINAL
 from jetsieve.processors.sums import Contents
@@ -46,11 +48,18 @@ def write_archive(
 def _encoded(dataset: str, contents: Contents) -> Iterator[tuple[str, memoryview]]:
     options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
     for (name, block), (bins, sums) in contents.items():
-        rows = pa.FixedSizeListArray.from_arrays(sums.ravel(), 2 * sums.shape[1])
-        batch, sink = pa.record_batch({"bin": bins, "sums": rows}), pa.BufferOutputStream()
+        rows = pa.FixedSizeListArray.from_arrays(_as_arrow(sums), 2 * sums.shape[1])
+        batch = pa.RecordBatch.from_arrays([_as_arrow(bins), rows], ["bin", "sums"])
+        sink = pa.BufferOutputStream()
         with pa.ipc.new_file(sink, batch.schema, options=options) as writer:
             writer.write_batch(batch)
         yield _member(dataset, name, block), memoryview(sink.getvalue())
+
+
+def _as_arrow(array: Array) -> pa.Array:
+    """`pa.array` would import pandas, which takes longer than a small run."""
+    kind, buffer = pa.from_numpy_dtype(array.dtype), pa.py_buffer(array.ravel())
+    return pa.Array.from_buffers(kind, array.size, [None, buffer])
 
 
 class Archive:
@@ -94,8 +103,9 @@ class Archive:
             options = pa.ipc.IpcReadOptions(use_threads=False)
             batch = pa.ipc.open_file(self.zip.read(member), options=options).get_batch(0)
         rows = batch["sums"]
-        sums = rows.values.to_numpy().reshape(len(rows), rows.type.list_size // 2, 2)
-        return FilledBins(batch["bin"].to_numpy(), sums)
+        bins: Array = np.from_dlpack(batch["bin"])
+        sums: Array = np.from_dlpack(rows.values)
+        return FilledBins(bins, sums.reshape(len(rows), rows.type.list_size // 2, 2))
 
     def __getstate__(self) -> tuple[Path, bytes]:
         """A pickled result carries its histograms along."""

@@ -17,8 +17,6 @@ NO_PAGES: dict[str, list[str]] = {
     "distributed.worker.http.routes": [],
 }
 """Dask serves pages in plain HTTP even under TLS. Without routes there is nothing to serve."""
-_TRIM = "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_"
-"""Dask has workers hand back freed memory at once, and every chunk would fault it in again."""
 LOOPBACK_PAGES = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
 
 
@@ -61,7 +59,7 @@ def local_cluster(workers: int, host: str | None, device: DeviceName) -> Iterato
     saved = dict(os.environ)
     try:
         with (
-            dask.config.set({**NO_PAGES, _TRIM: None}),
+            dask.config.set(NO_PAGES),
             SpecCluster(
                 specification, scheduler, security=security, silence_logs=logging.CRITICAL
             ) as cluster,

@@ -36,6 +36,16 @@ def check_normalisable(
             )
 
 
+def require_one_scale(kind: str, members: dict[str, Metadata]) -> None:
+    """Refuse a class that would add pb, or events, to a sum of generator weights."""
+    unscaled = [name for name, metadata in members.items() if metadata.xsec is None]
+    if 0 < len(unscaled) < len(members):
+        raise InputError(
+            f"{unscaled[0]} has no cross-section, and is part of the {kind} beside datasets that "
+            "have one. Give its 'xsec', or run it by itself."
+        )
+
+
 def scale_of(
     name: str,
     metadata: Metadata,
@@ -56,8 +66,9 @@ def scale_of(
         sum_weights = 0.0
         for file in files:
             if file.generated:
-                # A file that the skim emptied still stands for all of its generated events.
-                sum_weights += file.generated[1] * (file.done / file.entries if file.entries else 1)
+                # A file that the skim emptied counts as far as the others were read.
+                part = file.done / file.entries if file.entries else done / entries
+                sum_weights += file.generated[1] * part
     if sum_weights <= 0:
         raise InputError(
             f"The weights of {name} add up to {sum_weights:g}, so it cannot be normalised. Use "

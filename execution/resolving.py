@@ -76,6 +76,11 @@ def resolve_study(
                 f"{name} is simulation without a cross-section, so it cannot be scaled. Give its "
                 "'xsec' or, if it is collision data, 'is_mc: false'."
             )
+        if metadata.xsec is not None and name in agreed and not agreed[name].is_simulation:
+            raise InputError(
+                f"{name} is collision data, and has a cross-section that would scale it. Remove "
+                "that from its metadata or, if it is simulation, add 'is_mc: true'."
+            )
         check_normalisable(name, metadata, own, ledger.left_out[name])
         if settings.max_chunks:
             _shorten(own, settings.max_chunks, settings.chunk_size)

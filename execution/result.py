@@ -4,7 +4,7 @@ import functools
 import html
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, MutableMapping
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -17,7 +17,7 @@ import pyarrow as pa
 from jetsieve.errors import InputError
 from jetsieve.execution.columns import ColumnFile, Reweighting, read_columns
 from jetsieve.execution.ledger import Ledger
-from jetsieve.execution.normalisation import scale_of
+from jetsieve.execution.normalisation import require_one_scale, scale_of
 from jetsieve.inputs.fileset import Metadata
 from jetsieve.kernels.arrays import Floats
 from jetsieve.kernels.sparse_histogram import FilledBins, SparseHistogram
@@ -112,9 +112,15 @@ class Result:
         self._find_scales()
         for name, counts in self.counts.items():
             check_lumi_mask(name, counts)
+        for kind in ("signal", "background"):
+            require_one_scale(kind, {name: self.metadata[name] for name in self.members(kind)})
+
+    def members(self, kind: str) -> list[str]:
+        """The datasets with any events or jets of this class."""
+        return [k for k, x in self.counts.items() if x[f"events_{kind}"] or x[f"jets_{kind}"]]
 
     @functools.cached_property
-    def histograms(self) -> Mapping[str, hist.Hist]:
+    def histograms(self) -> MutableMapping[str, hist.Hist]:
         """By name, each with a `dataset` axis, and scaled where a cross-section was given."""
         return _Histograms(self)
 
@@ -220,29 +226,33 @@ def require_result(given: object, job: str | None = None) -> Result:
     return given
 
 
-class _Histograms(Mapping[str, hist.Hist]):
-    """Builds a histogram when it is asked for, and keeps only the last."""
+class _Histograms(MutableMapping[str, hist.Hist]):
+    """Builds a histogram when it is first asked for, and keeps it, since the user may change it."""
 
     def __init__(self, result: Result) -> None:
         self._result = result
-        self._last: dict[str, hist.Hist] = {}
+        self._built: dict[str, hist.Hist | None] = dict.fromkeys(result.binnings)
 
     def __getitem__(self, name: str) -> hist.Hist:
-        if name not in self:
-            raise KeyError(name)
-        if name not in self._last:
-            self._last.clear()
-            self._last[name] = self._result.histogram(name)
-        return self._last[name]
+        histogram = self._built[name]
+        if histogram is None:
+            histogram = self._built[name] = self._result.histogram(name)
+        return histogram
+
+    def __setitem__(self, name: str, histogram: hist.Hist) -> None:
+        self._built[name] = histogram
+
+    def __delitem__(self, name: str) -> None:
+        del self._built[name]
 
     def __contains__(self, name: object) -> bool:
-        return name in self._result.binnings
+        return name in self._built
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._result.binnings)
+        return iter(self._built)
 
     def __len__(self) -> int:
-        return len(self._result.binnings)
+        return len(self._built)
 
     def __repr__(self) -> str:
         return f"Histograms: {', '.join(self)}"

@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from jetsieve.errors import InputError, ReadError
+from jetsieve.execution.allocator import keep_freed_memory
 from jetsieve.execution.ledger import FileRecord, Probe, Range
 from jetsieve.execution.opening import last_opened, retrying, stamp_of
 from jetsieve.execution.settings import PlanSettings
@@ -100,6 +101,7 @@ def _first_events(job: Reader, source: Source, record: DatasetRecord) -> list[in
 
 def run_task(job: Job[Any], task: Task, settings: PlanSettings) -> Outcome:
     """Sum the task's chunks. It has no side effects, so Dask may run it again."""
+    keep_freed_memory()
     outcome, sums = Outcome(), Sums(job.binnings(task.shared_columns))
     files_read: set[str] = set()
     for start in range(task.start, task.stop, settings.chunk_size):

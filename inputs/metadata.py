@@ -74,6 +74,11 @@ def read_metadata(name: str, mapping: Mapping[Any, Any]) -> Metadata:
         raise InputError(f"The metadata of dataset {name} is not valid: {error}") from None
 
 
+def has_cross_section(mapping: Mapping[Any, Any]) -> bool:
+    """Whether the metadata gives one, whatever else it holds."""
+    return any(_plain(str(k)) in _SPELLINGS["xsec"] and _as_number(x) for k, x in mapping.items())
+
+
 def _our_fields(given: Mapping[str, Any]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     keys: dict[str, str] = {}

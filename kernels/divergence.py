@@ -7,7 +7,8 @@ from scipy.special import expit, logit, rel_entr
 
 from jetsieve.kernels.arrays import Array, Floats
 
-_TOYS = 500
+_TOYS = 250
+"""They give the limit to under 2%, and its spread to 5%."""
 _STEP = 0.25
 """Random cuts are tried at these steps in the logit of their efficiency."""
 

@@ -1,6 +1,7 @@
 """A weighted histogram that holds only its filled bins, on either device.
 
-Each filled bin has a row of sums, and a hash table leads from the bin to its row.
+Each filled bin has a row of sums, and a hash table leads from the bin to its row. Once that would
+be as large as the whole histogram, the CPU gives every bin a row and does without the table.
 """
 
 import math
@@ -11,7 +12,7 @@ import numpy as np
 
 from jetsieve.kernels import device, hashing
 from jetsieve.kernels.arrays import Floats, Integers, Mask
-from jetsieve.kernels.compile import cpu_kernel, prefetch
+from jetsieve.kernels.compile import cpu_kernel, formula, prefetch
 from jetsieve.kernels.hashing import MOST_BINS, OUT_OF_RANGE, ROWS_USED
 
 _AHEAD = 24
@@ -47,6 +48,8 @@ class SparseHistogram:
         self._sums: Floats = xp.zeros((0, variations, 2))
         self._slots: Integers = xp.zeros(0, np.int64)
         self._counters: Integers = xp.zeros(2, np.int64)
+        self._is_dense = False
+        """Whether row k is bin k."""
         self._most_rows = 0
         """A bound on the rows in use, which the host knows without waiting for a GPU."""
 
@@ -78,7 +81,12 @@ class SparseHistogram:
             return
         if where is None:
             where = self._xp.ones(len(weights), bool)
-        rows = self._rows(hashing.address(self._shape, indices, self._xp, len(weights)), where)
+        address = hashing.address(self._shape, indices, self._xp, len(weights))
+        self._make_room(len(weights))
+        if self._is_dense:
+            self._counters[OUT_OF_RANGE] += _fill_densely(self._sums, address, where, weights)
+            return
+        rows = self._rows(address, where)
         if device.on_cuda(weights):
             from jetsieve.kernels.sparse_histogram_cuda import add_weights
 
@@ -88,16 +96,25 @@ class SparseHistogram:
 
     def add(self, contents: FilledBins) -> None:
         """Add the contents of a histogram of the same shape. Both are on the host."""
-        if size := len(contents.bins):
-            address = hashing.address([self._size], [contents.bins], np, size)
-            rows = self._rows(address, np.ones(size, bool))
-            _add_sums(self._sums, rows, contents.sums)
+        size = len(contents.bins)
+        if not size:
+            return
+        if contents.bins.min() < 0 or contents.bins.max() >= self._size:
+            raise IndexError(f"The bins to add lie outside {self._shape}.")
+        self._make_room(size)
+        rows: Integers = contents.bins.astype(np.int64)
+        if not self._is_dense:
+            rows = self._rows(hashing.address([self._size], [rows], np, size), np.ones(size, bool))
+        _add_sums(self._sums, rows, contents.sums)
 
     def contents(self) -> FilledBins:
         """Return what was filled. This waits for a GPU."""
         counters = device.to_host(self._counters)
         if counters[OUT_OF_RANGE]:
             raise IndexError(f"{counters[OUT_OF_RANGE]} entries lay outside {self._shape} bins.")
+        if self._is_dense:
+            filled = _rows_in_use(self._sums)
+            return FilledBins(filled, self._sums.take(filled, axis=0))
         bins, sums = (device.to_host(x[: counters[ROWS_USED]]) for x in (self._bins, self._sums))
         if device.on_cuda(self._bins):
             # Threads that race for a new bin each take a row, and the losers leave theirs unused.
@@ -106,7 +123,6 @@ class SparseHistogram:
 
     def _rows(self, address: hashing.Address, where: Mask) -> Integers:
         """Return the row of each entry's bin, or -1 where the entry is not added."""
-        self._make_room(len(where))
         rows: Integers = self._xp.empty(len(where), np.int64)
         table = self._slots, self._bins, self._counters
         if device.on_cuda(where):
@@ -118,22 +134,66 @@ class SparseHistogram:
         return rows
 
     def _make_room(self, entries: int) -> None:
-        limit = math.inf if device.on_cuda(self._bins) else self._size
-        self._most_rows = int(min(self._most_rows + entries, limit))
-        if self._most_rows <= len(self._bins) and len(self._slots):
+        self._most_rows += entries
+        if self._is_dense or (self._most_rows <= len(self._bins) and len(self._slots)):
             return
         used = int(self._counters[ROWS_USED])
-        self._most_rows = int(min(used + entries, limit))
+        self._most_rows = used + entries
         if self._most_rows <= len(self._bins) and len(self._slots):
             return
-        capacity = int(min(2 * self._most_rows, limit))
-        bins, sums = self._bins[:used], self._sums[:used]
+        capacity, bins, sums = 2 * self._most_rows, self._bins[:used], self._sums[:used]
+        if capacity >= self._size and not device.on_cuda(bins):
+            self._sums = np.zeros((self._size, *sums.shape[1:]))
+            self._sums[bins] = sums
+            self._bins, self._slots = np.zeros(0, np.int32), np.zeros(0, np.int64)
+            self._is_dense, self._counters[ROWS_USED] = True, self._size
+            return
         self._bins = self._xp.empty(capacity, np.int32)
         self._sums = self._xp.zeros((capacity, *sums.shape[1:]))
         self._bins[:used], self._sums[:used] = bins, sums
         slots = np.zeros(2 ** (3 * min(capacity, self._size) // 2).bit_length(), np.int64)
         _enter_rows(slots, device.to_host(self._bins[:used]))
         self._slots = self._xp.asarray(slots)
+
+
+@cpu_kernel
+def _fill_densely(sums: Floats, address: hashing.Address, where: Mask, weights: Floats) -> int:
+    """Return the number of entries that lay outside the axes."""
+    outside = 0
+    for entry in range(len(where)):
+        if where[entry]:
+            number = hashing.bin_number(address, entry)
+            if number < 0:
+                outside += 1
+            else:
+                _add_entry(sums, number, weights, entry)
+    return outside
+
+
+@cpu_kernel
+def _rows_in_use(sums: Floats) -> Integers:
+    rows, count = np.empty(len(sums), np.int32), 0
+    for row in range(len(sums)):
+        squares = 0.0
+        for variation in range(sums.shape[1]):
+            squares += sums[row, variation, 1]
+        rows[count] = row
+        count += squares != 0
+    return rows[:count]
+
+
+@formula
+def _add_entry(sums: Floats, row: int, weights: Floats, entry: int) -> None:
+    # The first is taken out of the loop, whose set-up would cost more than one weight does.
+    _add_weight(sums[np.uint64(row), 0], weights[entry, 0])
+    for variation in range(1, weights.shape[1]):
+        _add_weight(sums[np.uint64(row), variation], weights[entry, variation])
+
+
+@formula
+def _add_weight(sums: Floats, weight: float) -> None:
+    sums[0] += weight
+    sums[1] += weight * weight
 
 
 @cpu_kernel
@@ -171,11 +231,7 @@ def _add_weights(sums: Floats, rows: Integers, weights: Floats) -> None:
     for entry in range(len(rows)):
         prefetch(sums, max(rows[min(entry + _AHEAD, len(rows) - 1)], 0))
         if rows[entry] >= 0:
-            row = np.uint64(rows[entry])
-            for variation in range(weights.shape[1]):
-                weight = weights[entry, variation]
-                sums[row, variation, 0] += weight
-                sums[row, variation, 1] += weight * weight
+            _add_entry(sums, rows[entry], weights, entry)
 
 
 @cpu_kernel

@@ -140,6 +140,14 @@ class Binning:
     def shape(self, block: str) -> tuple[int, ...]:
         return tuple(axis.size for axis in self.axes_of(block))
 
+    def is_like(self, other: "Binning") -> bool:
+        """Whether each bin means the same in both."""
+        return self is other or self._described == other._described
+
+    @functools.cached_property
+    def _described(self) -> list[Any]:
+        return [self.variations, *(axis.to_json() for axis in self.axes)]
+
     def bins(self, name: str) -> Bins:
         """Return the numeric axis of this name."""
         return next(axis for axis in self.axes if axis.name == name and isinstance(axis, Bins))

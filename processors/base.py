@@ -18,6 +18,7 @@ from coffea.processor import ProcessorABC
 from jetsieve.errors import InputError
 from jetsieve.inputs.chunk import Chunk
 from jetsieve.inputs.fileset import Metadata, read_metadata
+from jetsieve.inputs.metadata import has_cross_section
 from jetsieve.inputs.sources.nanoevents import NanoEventsSource
 from jetsieve.kernels.sparse_histogram import FilledBins
 from jetsieve.processors.axes import NOMINAL, Binnings
@@ -67,6 +68,12 @@ class RunnerHistograms(MutableMapping[str, hist.Hist]):
         return f"Histograms of {', '.join(self.datasets)}: {', '.join(self)}"
 
     def __add__(self, other: "RunnerHistograms") -> "RunnerHistograms":
+        for name in sorted(self.binnings.keys() & other.binnings.keys()):
+            if not self.binnings[name].is_like(other.binnings[name]):
+                raise InputError(
+                    f"Two outputs differ in the bins or the variations of {name}, so they cannot "
+                    "be added. Use one processor for both; it applies no variation to data."
+                )
         binnings, datasets = self.binnings | other.binnings, dict(self.datasets)
         for dataset, contents in other.datasets.items():
             sums = Sums(binnings)
@@ -136,7 +143,7 @@ class Processor(Job[E], ProcessorABC):  # type: ignore[misc]
         for path, record in chunks.records:
             other_path, other = first.setdefault(record.name, (path, record))
             require_same_inputs(record.name, (other_path, other.inputs), (path, record.inputs))
-        self.check_datasets(first)
+        self.check_datasets(first, "Give a Runner all of a study's datasets in one call.")
         shared = self.shared_columns([record for _, record in first.values()])
         for path, record in first.values():
             if extra := self.binnings(frozenset(record.columns)).keys() - self.binnings(shared):
@@ -153,11 +160,12 @@ class Processor(Job[E], ProcessorABC):  # type: ignore[misc]
 
 
 def _said_of(dataset: str, metadata: Mapping[str, Any]) -> Metadata:
-    """Only whether it is simulation. The scaling is the user's, with keys of their own."""
+    """Only what tells whether it is simulation. The scaling is the user's, with their own keys."""
     keys = ("ismc", "isdata")
-    return read_metadata(
-        dataset, {k: x for k, x in metadata.items() if str(k).lower().replace("_", "") in keys}
-    )
+    said = {k: x for k, x in metadata.items() if str(k).lower().replace("_", "") in keys}
+    if has_cross_section(metadata):
+        said["xsec"] = 1.0
+    return read_metadata(dataset, said)
 
 
 def _refuse_overlaps(entries: tuple[_Entries, ...]) -> None:

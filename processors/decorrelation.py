@@ -95,6 +95,7 @@ class DecorrelationProcessor(Processor[ScoredJets]):
         resolved = DecorrelationSettings(**inherited_settings(given, settings), **settings)
         super().__init__(resolved, layout, select_events, select_jets, variations)
         self._cuts_on_eta = "max_eta" in settings
+        self._label_was_named = "label_column" in settings
         scores = {name: Variable(variable=name, side=x) for name, x in resolved.scores.items()}
         for name in (*given, *scores):
             if name in _OWN_COLUMNS or (name in given and name in scores):
@@ -132,7 +133,7 @@ class DecorrelationProcessor(Processor[ScoredJets]):
             "taggers": taggers,
             "shipped": bool(self._shipped),
             "max_eta": self.settings.max_eta if "eta" in shared else None,
-            "label_selects_signal": bool(self.settings.signal) and self._label_was_named,
+            "label_selects_signal": self.settings.label_selects_signal,
         }
 
     def fitted_on(self, shared: frozenset[str]) -> Iterable[str]:
@@ -141,10 +142,6 @@ class DecorrelationProcessor(Processor[ScoredJets]):
 
     def origin(self, records: Sequence[DatasetRecord]) -> dict[str, Any] | None:
         return origin_of(records, self.settings, self.user.selection_digest())
-
-    @property
-    def _label_was_named(self) -> bool:
-        return "label_column" in self.settings.model_fields_set
 
     def find_columns(self, source: Source, layout: Layout) -> dict[str, Column]:
         required = self._needed(self._own)
@@ -159,6 +156,9 @@ class DecorrelationProcessor(Processor[ScoredJets]):
 
     def has_truth(self, layout: Layout, columns: Mapping[str, Column]) -> bool:
         return "weight" in columns or self.settings.label_column in columns
+
+    def has_classes(self, record: DatasetRecord) -> bool:
+        return self.settings.label_column in record.columns
 
     def presumes_simulation(self) -> bool:
         # Simulation would have the label that the user named.

@@ -20,6 +20,10 @@ class JetTableSettings(ProcessorSettings, Kinematics):
     If it is given beside --signal, only those datasets' jets with a 1 are signal.
     """
 
+    @property
+    def label_selects_signal(self) -> bool:
+        return bool(self.signal) and "label_column" in self.model_fields_set
+
 
 class DecorrelationSettings(JetTableSettings):
     taggers: str | None = None
@@ -43,7 +47,7 @@ def inherited_settings(
     first_with: dict[str, str] = {}
     for name, tagger in taggers.items():
         for key, value in _fitted_with(tagger).items():
-            if key in given:
+            if key in given or (key == "label_column" and not given.get("signal")):
                 continue
             first = first_with.setdefault(key, name)
             if inherited.setdefault(key, value) != value:
@@ -66,4 +70,6 @@ def _fitted_with(tagger: JetTagger) -> dict[str, Any]:
             found[key] = tuple(selection[key])
     if selection.get("max_eta"):
         found["max_eta"] = selection["max_eta"]
+    if selection.get("signal_label"):
+        found["label_column"] = selection["signal_label"]
     return found

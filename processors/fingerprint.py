@@ -29,6 +29,9 @@ _LIBRARY_FOLDERS = tuple(
         *("/dev", "/etc", "/proc", "/sys", "/usr/share"),
     )
 )
+_READ_NATIVELY = (".parquet", ".arrow", ".feather", ".h5", ".hdf5", ".onnx", ".root", ".json.gz")
+"""Libraries open these without Python's knowing, so a name of one stands for its content."""
+_LARGEST_HASHED = 2**27
 
 
 def is_users_file(path: str | None) -> bool:
@@ -85,6 +88,8 @@ def _parts(value: Any) -> Iterable[object] | None:
     """What decides a value, or None if pickle describes it well enough."""
     if isinstance(value, set | frozenset):
         return value
+    if isinstance(value, str | Path) and str(value).endswith(_READ_NATIVELY):
+        return _file_parts(Path(value))
     if isinstance(value, types.CodeType):
         return value.co_code, value.co_consts, value.co_names
     if isinstance(value, types.ModuleType):
@@ -101,6 +106,13 @@ def _parts(value: Any) -> Iterable[object] | None:
     if isinstance(value, type):
         return _class_parts(value)
     return None
+
+
+def _file_parts(path: Path) -> list[object] | None:
+    if not os.path.isfile(path):  # noqa: PTH113 - Unlike pathlib, it takes a text of any length.
+        return None
+    size = path.stat().st_size
+    return [os.fsencode(path), file_digest(path) if size <= _LARGEST_HASHED else size]
 
 
 def _function_parts(function: types.FunctionType) -> list[object]:

@@ -91,7 +91,7 @@ def select_jets(loaded: Loaded, settings: JetTableSettings, needed: Iterable[str
 
 def uses_label(settings: JetTableSettings, role: str | None) -> bool:
     """Labels decide where datasets do not. In signal datasets, only a label that was asked for."""
-    return role is None or (role == "signal" and "label_column" in settings.model_fields_set)
+    return role is None or (role == "signal" and settings.label_selects_signal)
 
 
 def _users_mask(loaded: Loaded, jets: Collection) -> Mask | None:

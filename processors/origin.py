@@ -38,6 +38,7 @@ def origin_of(
         "max_eta": settings.max_eta if "eta" in first.columns else None,
         "mass_range": list(settings.mass_range),
         "pt_range": list(settings.pt_range),
+        "signal_label": settings.label_column if settings.label_selects_signal else None,
         "code": code,
     }
     return {"columns": columns, "prefix": first.layout.large_jet_prefix, "selection": selection}

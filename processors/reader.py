@@ -97,12 +97,13 @@ class Reader(abc.ABC):
         self.variations = (NOMINAL, *self.user.variations)
         self.lumi_mask = LumiMask(settings.lumi_mask) if settings.lumi_mask else None
 
-    def check_datasets(self, names: Collection[str]) -> None:
+    def check_datasets(self, names: Collection[str], cure: str = "") -> None:
         """Refuse a signal or a background that is not among the datasets."""
         for name in (*self.settings.signal, *self.settings.background):
             if name not in names:
+                known = ", ".join(names)
                 raise InputError(
-                    f"There is no dataset {name}. The datasets are: {', '.join(names)}."
+                    f"There is no dataset {name}. The datasets are: {known}. {cure}".strip()
                 )
 
     def resolve_file(self, source: Source, dataset: str, metadata: Metadata) -> DatasetRecord:
@@ -111,17 +112,14 @@ class Reader(abc.ABC):
         events = {name: x for name, x in layout.events.items() if name in self.event_fields}
         layout = layout.model_copy(update={"events": events})
         columns = self.find_columns(source, layout)
-        known = study.is_simulation(dataset, metadata, layout, self.has_truth(layout, columns))
+        known = study.is_simulation(metadata, layout, self.has_truth(layout, columns))
         simulated = self.presumes_simulation() if known is None else known
         role = self._role(dataset, simulated)
         record = DatasetRecord(dataset, simulated, known is None, role, layout, columns)
         self.check_file(source, record)
         require_branches(source, self.all_branches(record))
-        if self.lumi_mask and not simulated and not {"run", "luminosity_block"} <= events.keys():
-            raise InputError(
-                f"{source.path} is collision data without a run and a luminosity block, which the "
-                "luminosity mask needs. Name them under 'events' in a layout."
-            )
+        if self.lumi_mask:
+            _check_masked(self.lumi_mask, source, record, metadata)
         return record
 
     def _role(self, dataset: str, is_simulation: bool) -> Role | None:
@@ -148,7 +146,19 @@ class Reader(abc.ABC):
                 "'is_mc: true' in the metadata of those that are simulation."
             )
         self.check_study(records)
+        self._require_classes(records)
         return frozenset(records[0].columns).intersection(*(x.columns for x in records))
+
+    def _require_classes(self, records: Sequence[DatasetRecord]) -> None:
+        """Refuse simulation that would drop out of the comparison for want of truth."""
+        simulated = [x for x in records if x.is_simulation and not x.is_presumed and not x.role]
+        without = [x.name for x in simulated if not self.has_classes(x)]
+        if 0 < len(without) < len(simulated):
+            raise InputError(
+                f"{without[0]} is simulation without the truth or labels that other datasets have, "
+                "so it would count as neither signal nor background. Name the classes with "
+                "--signal and --background, or run it by itself."
+            )
 
     def check_study(self, records: Sequence[DatasetRecord]) -> None:  # noqa: B027
         """Refuse datasets that cannot be compared, given a record of each."""
@@ -205,6 +215,10 @@ class Reader(abc.ABC):
     def find_columns(self, source: Source, layout: Layout) -> dict[str, Column]:
         """Return the columns of the file that the job can use. The first two are of its jets."""
 
+    def has_classes(self, record: DatasetRecord) -> bool:
+        """Whether the dataset itself says what is signal."""
+        return self.has_truth(record.layout, record.columns)
+
     @abc.abstractmethod
     def has_truth(self, layout: Layout, columns: Mapping[str, Column]) -> bool:
         """Whether the file has what only simulation can."""
@@ -212,6 +226,30 @@ class Reader(abc.ABC):
     @abc.abstractmethod
     def branches(self, record: DatasetRecord) -> list[str]:
         """The branches that `evaluate` needs."""
+
+
+def _check_masked(
+    mask: LumiMask, source: Source, record: DatasetRecord, metadata: Metadata
+) -> None:
+    """Refuse data to which the mask cannot be applied, or that would escape it as simulation."""
+    events = record.layout.events
+    if not record.is_simulation:
+        if not {"run", "luminosity_block"} <= events.keys():
+            raise InputError(
+                f"{source.path} is collision data without a run and a luminosity block, which the "
+                "luminosity mask needs. Name them under 'events' in a layout."
+            )
+        return
+    may_be_data = record.is_presumed
+    if metadata.is_mc is None and "run" in events and source.entries:
+        run = read_event_columns(Chunk(source, 0, 1), record.layout)["run"]
+        # Simulation is commonly all in run 1.
+        may_be_data = bool(run[0] > 1 and mask.has_run(run)[0])
+    if may_be_data:
+        raise InputError(
+            f"{source.path} may be collision data, but would escape the luminosity mask as "
+            f"simulation. Set 'is_mc' in the metadata of {record.name}."
+        )
 
 
 def check_lumi_mask(dataset: str, counts: Mapping[str, float]) -> None:

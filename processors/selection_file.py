@@ -43,9 +43,7 @@ class SelectionFile:
                 _import_neighbours(path, path.parent, set())
         except Exception as error:
             raise InputError(f"Cannot run {given}: {type(error).__name__}: {error}") from error
-        for name in set(names) - namespace.keys():
-            if close := difflib.get_close_matches(name, namespace.keys() - set(names), 1, 0.9):
-                raise InputError(f"{given} defines {close[0]}, which is not used. Call it {name}.")
+        _refuse_near_misses(path, namespace, names)
         defined = {name: namespace[name] for name in names if name in namespace}
         if not defined:
             raise InputError(f"{given} must define at least one of {', '.join(names)}.")
@@ -67,6 +65,15 @@ class SelectionFile:
                 for name in self.modules:
                     del sys.modules[name]
                 sys.modules.update(hidden)
+
+
+def _refuse_near_misses(path: Path, namespace: dict[str, Any], names: Sequence[str]) -> None:
+    """Refuse a name like one of ours that nothing in the file uses, since it would be ignored."""
+    nodes = ast.walk(ast.parse(path.read_bytes()))
+    used = {x.id for x in nodes if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Load)}
+    for own in sorted(namespace.keys() - used - set(names)):
+        if close := difflib.get_close_matches(own.lower(), set(names) - namespace.keys(), 1, 0.9):
+            raise InputError(f"{path} defines {own}, which is not used. Call it {close[0]}.")
 
 
 def _is_neighbour(name: str, module: object, folder: Path) -> bool:

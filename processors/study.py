@@ -34,7 +34,7 @@ class DatasetRecord:
         return {name: ", ".join(x.branches) for name, x in (events | dict(self.columns)).items()}
 
 
-def is_simulation(name: str, metadata: Metadata, layout: Layout, has_truth: bool) -> bool | None:
+def is_simulation(metadata: Metadata, layout: Layout, has_truth: bool) -> bool | None:
     """The one definition of simulation, against collision data.
 
     The metadata's `is_mc` decides. Without it, simulation is what has weights, truth or a
@@ -42,21 +42,14 @@ def is_simulation(name: str, metadata: Metadata, layout: Layout, has_truth: bool
     None, since tables seldom have them.
     """
     if metadata.is_mc is not None:
-        simulated = metadata.is_mc
-    elif has_truth or "weight" in layout.events:
-        simulated = True
-    elif "luminosity_block" in layout.events:
-        simulated = False
-    elif metadata.xsec is not None:
-        simulated = True
-    else:
-        return False if layout.events or layout.jets else None
-    if not simulated and metadata.xsec is not None:
-        raise InputError(
-            f"{name} is collision data, and has a cross-section that would scale it. Remove that "
-            "from its metadata or, if it is simulation, add 'is_mc: true'."
-        )
-    return simulated
+        return metadata.is_mc
+    if has_truth or "weight" in layout.events:
+        return True
+    if "luminosity_block" in layout.events:
+        return False
+    if metadata.xsec is not None:
+        return True
+    return False if layout.events or layout.jets else None
 
 
 def require_same_inputs(dataset: str, first: tuple[str, Inputs], other: tuple[str, Inputs]) -> None:

@@ -4,8 +4,8 @@ import functools
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
+import scipy
 from pydantic import Field, PositiveFloat, PositiveInt
-from scipy.spatial import KDTree
 
 from jetsieve.errors import InputError
 from jetsieve.kernels.arrays import Floats, Mask
@@ -276,7 +276,7 @@ class KNN(OneVariable[KNNSettings]):
         if tied.any():
             # A rounded pT can lie midway between cells. The tree then chooses, as it always has.
             cells, ranks = self.arrays["cells"], np.arange(self.settings.neighbours) + 1
-            distance, nearest = KDTree(cells[:, :2]).query(places[tied], ranks)
+            distance, nearest = scipy.spatial.KDTree(cells[:, :2]).query(places[tied], ranks)
             weights = 1 / np.maximum(distance, LEAST_DISTANCE)
             cut[tied] = np.average(cells[nearest, 2], axis=1, weights=weights)
         return cut

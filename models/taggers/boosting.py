@@ -5,9 +5,8 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
+import scipy
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
-from scipy import sparse
-from scipy.spatial import KDTree
 
 from jetsieve.errors import InputError
 from jetsieve.kernels.arrays import Floats, Integers
@@ -241,8 +240,8 @@ def _neighbour_sums(points: Floats, count: int) -> Callable[[Floats], Floats]:
         return in_window
     spread = points.std(axis=0)
     points = points / np.where(spread > 0, spread, 1)
-    nearest = KDTree(points).query(points, count)[1].astype(np.int32).ravel()
-    matrix = sparse.csr_array(
+    nearest = scipy.spatial.KDTree(points).query(points, count)[1].astype(np.int32).ravel()
+    matrix = scipy.sparse.csr_array(
         (np.ones(len(nearest), np.float32), nearest, np.arange(len(points) + 1) * count)
     )
     return lambda column: matrix @ column.astype(np.float32)

@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from pydantic import PositiveFloat, PositiveInt
-from scipy import ndimage, special
 
 from jetsieve.errors import InputError
 from jetsieve.kernels.arrays import Floats, Integers
@@ -159,7 +159,7 @@ class CSS(OneVariable[CSSSettings]):
         sums = np.bincount(cell, weight, rows * _BINS).reshape(rows, _BINS)
         filled = (np.bincount(row, minlength=rows) >= _FEWEST) & (sums.sum(axis=1) > 0)
         sums = sums[filled]
-        densities = ndimage.gaussian_filter1d(sums, smoothing * _BINS, axis=1).clip(0)
+        densities = scipy.ndimage.gaussian_filter1d(sums, smoothing * _BINS, axis=1).clip(0)
         densities /= densities.sum(axis=1, keepdims=True)
         effective_jets = sums.sum(axis=1) ** 2 / np.bincount(row, weight**2, rows)[filled]
         return _Shapes(mass_bins[filled], densities, effective_jets)
@@ -207,6 +207,6 @@ def _quantile_maps(before: Floats, after: Floats, shifts: Floats) -> Floats:
 def _convolve(shapes: Floats, alpha: float, means: Floats) -> Floats:
     """Convolve (…, bins) shapes with gamma kernels of these means, onto four times the range."""
     steps = np.arange(3 * _BINS + 1).clip(0.5) - 0.5
-    cdfs = special.gammainc(alpha, alpha * steps / np.maximum(means * _BINS, 1e-9)[..., None])
+    cdfs = scipy.special.gammainc(alpha, alpha * steps / np.maximum(means * _BINS, 1e-9)[..., None])
     spectrum = np.fft.rfft(shapes, 4 * _BINS) * np.fft.rfft(np.diff(cdfs), 4 * _BINS)
     return np.fft.irfft(spectrum, 4 * _BINS).clip(0)

@@ -70,6 +70,25 @@ def test_a_skim_must_say_what_it_is(files):
         ) == pytest.approx(weights(*files).sum() / 2000)
 
 
+def test_a_trial_of_a_skim_with_an_emptied_file_is_normalised(tmp_path):
+    runs = {"genEventCount_": 1000, "genEventSumw_": 1000.0}
+    paths = [
+        write_tree(tmp_path / f"{k}.root", branches(100 * k, 100 * k + size), runs=runs)
+        for k, size in enumerate((100, 100, 0))
+    ]
+    for trial in ({}, {"max_chunks": 1, "chunk_size": 10}):
+        result = run(quick_pileup(), fileset(paths, xsec=30, skim=True), **trial)
+        assert total(result, "tt") == pytest.approx(2)
+
+
+def test_a_users_changes_to_the_histograms_stay(files):
+    result = run(quick_pileup(), fileset(files, xsec=3, skim=False))
+    for histogram in result.histograms.values():
+        histogram *= 2
+    result.histograms["events"] *= 5
+    assert total(result, "tt") == pytest.approx(30)
+
+
 def test_a_trial_is_normalised_and_incomplete_and_can_be_extended(files, tmp_path):
     given, options = (
         fileset(files, xsec=3, skim=False),

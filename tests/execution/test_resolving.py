@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from coffea.processor import accumulate
 
 import jetsieve as js
 from support import (
@@ -177,3 +178,91 @@ def test_a_thing_of_the_wrong_kind_gets_one_message(result, study):
         js.DecorrelationProcessor({"mine": object()})
     with pytest.raises(js.InputError, match="model"):
         js.PileupProcessor(object())
+
+
+@pytest.mark.parametrize(
+    "other",
+    [{"variations": {"down": "down", "up": "up"}}, {}, {"mass_range": (60, 200)}],
+    ids=["another order", "no variations", "other bins"],
+)
+def test_a_runners_outputs_add_up_only_if_their_bins_mean_the_same(tmp_path, other):
+    arrays = {k: x.to_numpy() for k, x in toy_jets().assign(up=2.0, down=0.5).items()}
+    a, b = ({name: [write_tree(tmp_path / f"{name}.root", arrays)]} for name in "ab")
+    variations = {"variations": {"up": "up", "down": "down"}}
+    first = stock_run(own_score(**variations), a)
+    both = accumulate([first, stock_run(own_score(**variations), b)])["histograms"]["jets"]
+    assert both.project("variation").values().tolist() == [4000, 8000, 2000]
+    settings = variations | other if "mass_range" in other else other
+    with pytest.raises(js.InputError, match="cannot be added"):
+        accumulate([first, stock_run(own_score(**settings), b)])
+
+
+def test_a_cross_section_marks_simulation_under_a_runner_too(tmp_path):
+    bare = {name: x for name, x in as_data(branches()).items() if name != "luminosityBlock"}
+    files = {
+        name: {
+            "files": [write_tree(tmp_path / f"{name}.root", {n: x[k::6] for n, x in bare.items()})],
+            "metadata": {"xsec": 3},
+        }
+        for name, k in (("hh", 0), ("qcd", 1))
+    }
+    counts = run(quick_pileup(signal="hh"), files).counts["qcd"]
+    assert counts["events_background"] > 0
+    assert stock_run(quick_pileup(signal="hh"), files)["counts"]["qcd"] == counts
+
+
+def test_a_study_inherits_the_label_that_picked_the_taggers_signal(tmp_path):
+    w, qcd = (toy_jets(seed=k).set_axis(["pt", "mass", "matched", "d2"], axis=1) for k in (0, 1))
+    tables = {"W": w, "QCD": qcd}
+    files = {name: [write_table(tmp_path / f"{name}.parquet", x)] for name, x in tables.items()}
+    options = {"methods": ["knn"], "signal": "W", "label_column": "matched", "progress": False}
+    tagger = js.train_taggers(files, **options)["d2"]
+    counts = run(js.DecorrelationProcessor({"d2": tagger}, signal="W"), files).counts
+    assert counts["W"]["jets_signal"] == w.matched.sum()
+
+
+def test_data_cannot_escape_the_luminosity_mask_as_simulation(tmp_path):
+    mask = tmp_path / "golden.json"
+    mask.write_text('{"7": [[1, 10]]}')
+    table = write_table(tmp_path / "data.parquet", toy_jets().drop(columns="label"))
+    with pytest.raises(js.InputError, match="is_mc"):
+        run(own_score(lumi_mask=str(mask)), table)
+    numbers = {"run": np.full(40, 7, "u4"), "luminosityBlock": np.arange(1, 41, dtype="u4")}
+    weighted = write_tree(tmp_path / "data.root", branches(0, 40) | numbers)
+    processor = quick_pileup(lumi_mask=str(mask))
+    with pytest.raises(js.InputError, match="is_mc"):
+        run(processor, weighted)
+    counts = run(processor, {"data": {"files": [weighted], "metadata": {"is_mc": False}}}).counts
+    assert counts["data"]["events_selected"] == 10
+
+
+def test_no_simulation_drops_out_for_want_of_truth(tmp_path):
+    tables = {"a": toy_jets(), "b": toy_jets(seed=1).drop(columns="label").assign(weight=2.0)}
+    files = {name: [write_table(tmp_path / f"{name}.parquet", x)] for name, x in tables.items()}
+    with pytest.raises(js.InputError, match="b is simulation without"):
+        run(own_score(), files)
+    less = {name: x for name, x in branches(0, 50).items() if name != "Jet_trueZ"}
+    with pytest.raises(js.InputError, match="b is simulation without"):
+        run(quick_pileup(), {"a": [TTBAR], "b": [write_tree(tmp_path / "b.root", less)]})
+
+
+def test_a_class_is_scaled_as_a_whole_or_not_at_all(tmp_path):
+    files = {
+        name: {"files": [write_table(tmp_path / f"{name}.parquet", toy_jets(seed=k))]}
+        for k, name in enumerate(("w", "ht500", "ht1000"))
+    }
+    files["ht500"]["metadata"] = {"xsec": 100}
+    with pytest.raises(js.InputError, match="ht1000 has no cross-section"):
+        run(own_score(signal="w"), files)
+    files["ht1000"]["metadata"] = {"xsec": 1}
+    assert run(own_score(signal="w"), files).complete
+
+
+def test_a_selection_file_may_have_helpers_and_no_near_misses(tmp_path):
+    path = tmp_path / "cuts.py"
+    helper = "def selected_jets(events): return events.Jet_pt > 50\n"
+    path.write_text(helper + "def select_events(events): return selected_jets(events)[:, 0]")
+    assert quick_pileup(selection=str(path)).user.has_functions
+    path.write_text("def selectJets(events): pass\ndef select_events(events): pass")
+    with pytest.raises(js.InputError, match="Call it select_jets"):
+        quick_pileup(selection=str(path))

@@ -6,6 +6,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import jetsieve as js
@@ -25,7 +28,7 @@ def selected(result):
 
 def assert_never_reused(make, change, path, out):
     """The selection keeps 100 events before the `change`, and 200 after it."""
-    options = {"output": out, "figures": False}
+    options = {"output": out, "figures": False, "chunk_size": 150}
     for _ in range(2):
         assert selected(run(make(), path, **options)) == 100
     change()
@@ -63,6 +66,20 @@ def test_a_changed_file_that_the_function_reads(tmp_path, path):
         quick_pileup, select_events=lambda events: events.event <= int(last.read_text())
     )
     assert_never_reused(make, lambda: last.write_text("200"), path, tmp_path / "out")
+
+
+def test_a_changed_file_that_a_library_reads_for_the_function(tmp_path, path):
+    wanted = tmp_path / "wanted.parquet"
+
+    def want(last):
+        pq.write_table(pa.table({"event": [*range(1, 51), *range(101, last + 51)]}), wanted)
+
+    def select(events):
+        return np.isin(events.event, pq.read_table(wanted)["event"].to_numpy())
+
+    want(100)
+    make = functools.partial(quick_pileup, select_events=select)
+    assert_never_reused(make, lambda: want(200), path, tmp_path / "out")
 
 
 def test_a_changed_environment_variable(tmp_path, path, monkeypatch):

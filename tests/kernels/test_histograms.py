@@ -37,9 +37,10 @@ def test_any_fills_and_sums_equal_a_dense_histogram(sizes, seed):
         np.testing.assert_allclose(found, dense, atol=1e-12)
 
 
+@pytest.mark.parametrize("entries", [1, 100], ids=["sparse", "dense"])
 @pytest.mark.parametrize("index", [-1, 3])
-def test_an_index_beyond_its_axis_never_lands_in_another_bin(index):
+def test_an_index_beyond_its_axis_never_lands_in_another_bin(index, entries):
     histogram = SparseHistogram((5, 3))
-    histogram.fill([np.array([2]), np.array([index])], np.ones((1, 1)))
+    histogram.fill([np.full(entries, 2), np.full(entries, index)], np.ones((entries, 1)))
     with pytest.raises(IndexError, match="outside"):
         histogram.contents()

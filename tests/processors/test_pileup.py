@@ -166,10 +166,11 @@ def test_what_is_not_finite_is_left_out_and_counted(tmp_path):
     assert sum("not finite" in note for note in js.summarise(result)["notes"]) == 2
 
 
-def test_a_cpu_worker_loads_neither_torch_nor_pyplot():
+def test_a_cpu_worker_loads_nothing_heavy(tmp_path):
     code = (
         "import sys, jetsieve as js;"
-        f"js.run(js.PileupProcessor(device='cpu'), {TTBAR!r}, progress=False);"
-        "print({'torch', 'matplotlib.pyplot', 'cupy'} & set(sys.modules))"
+        f"js.run(js.PileupProcessor(device='cpu'), {TTBAR!r}, output={str(tmp_path)!r}, "
+        "figures=False, progress=False);"
+        "print({'torch', 'matplotlib.pyplot', 'cupy', 'pandas'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
