@@ -65,15 +65,17 @@ def rows():
         with tempfile.TemporaryDirectory() as folder:
             write_files(job, Path(folder))
             command = [sys.executable, "-m", "benchmarks.datasets", job, folder]
-            few, many = (
+            before, many, after = (
                 json.loads(subprocess.check_output([*command, str(count)]))
-                for count in (DATASETS // 10, DATASETS)
+                for count in (DATASETS // 10, DATASETS, DATASETS // 10)
             )
+        # The machine's speed drifts, so the short run is timed on both sides of the long one.
+        growth = 2 * many["run"] / (before["run"] + after["run"])
         yield [
             f"`{job}`, {DATASETS} datasets of {size}, {VARIATIONS} variations",
             f"{rounded(many['run'])} s",
         ]
-        yield ["Its time for 10 times the datasets", f"{many['run'] / few['run']:.1f} times"]
+        yield ["Its time for 10 times the datasets", f"{growth:.1f} times"]
         yield ["Opening and summarising it", f"{rounded(many['summary'])} s"]
         yield ["Peak memory; the stored result", f"{many['memory']:,.0f}; {many['size']:,.0f} MB"]
 

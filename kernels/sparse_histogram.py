@@ -63,9 +63,7 @@ class SparseHistogram:
 
     @property
     def nbytes(self) -> int:
-        """The memory in use, on the host."""
-        row = self._sums.itemsize * math.prod(self._sums.shape[1:]) + self._bins.itemsize
-        return int(self._counters[ROWS_USED]) * row + self._slots.nbytes
+        return self._sums.nbytes + self._bins.nbytes + self._slots.nbytes
 
     def fill(
         self, indices: Sequence[Integers | int], weights: Floats, where: Mask | None = None
@@ -119,6 +117,9 @@ class SparseHistogram:
         if device.on_cuda(self._bins):
             # Threads that race for a new bin each take a row, and the losers leave theirs unused.
             return FilledBins(bins[bins >= 0], sums[bins >= 0])
+        if len(bins) < len(self._bins):
+            # A view would keep the unused rows in memory too.
+            return FilledBins(bins.copy(), sums.copy())
         return FilledBins(bins, sums)
 
     def _rows(self, address: hashing.Address, where: Mask) -> Integers:

@@ -147,7 +147,7 @@ def test_the_printed_cut_gives_its_row(tmp_path):
 
 def test_the_window_is_the_one_asked_for(tmp_path):
     jets, rng = toy_jets(200_000, separation=1), np.random.default_rng(1)
-    jets["mass"] = np.where(jets.label, rng.normal(125, 15, len(jets)).clip(51, 299), jets.mass)
+    jets["mass"] = np.where(jets.label, rng.normal(134, 8, len(jets)).clip(51, 299), jets.mass)
     found = figures(jets, tmp_path, mass_range=(40, 300), window=(110, 140))
     assert found["rejection_in_window"] == pytest.approx(unbinned(jets, (110, 140))[0], rel=0.01)
 

@@ -1,6 +1,7 @@
 """Earlier work is reused exactly when it would be done alike, and never left beside new work."""
 
 import functools
+import importlib
 import os
 import subprocess
 import sys
@@ -13,8 +14,6 @@ import pytest
 
 import jetsieve as js
 from support import TTBAR, branches, cli, quick_pileup, run, write_tree
-
-THRESHOLD = 100
 
 
 @pytest.fixture
@@ -53,10 +52,30 @@ def test_an_edited_helper(tmp_path, path, code):
     assert_never_reused(make, change, path, tmp_path / "out")
 
 
-def test_a_changed_global(tmp_path, path, monkeypatch):
-    make = functools.partial(quick_pileup, select_events=lambda events: events.event <= THRESHOLD)
-    change = functools.partial(monkeypatch.setitem, globals(), "THRESHOLD", 200)
-    assert_never_reused(make, change, path, tmp_path / "out")
+@pytest.fixture
+def users_module(tmp_path, monkeypatch):
+    """Imported as a script would, so that pickle knows its functions by name alone."""
+    (tmp_path / "own_cuts.py").write_text(
+        "LAST = 100\n"
+        "def up_to(events, factor=1): return events.event <= factor * LAST\n"
+        "def up_to_twice(events, factor=1): return events.event <= 2 * factor * LAST\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    yield importlib.import_module("own_cuts")
+    del sys.modules["own_cuts"]
+
+
+def test_a_changed_global(tmp_path, path, users_module):
+    make = functools.partial(quick_pileup, select_events=users_module.up_to)
+    assert_never_reused(make, lambda: setattr(users_module, "LAST", 200), path, tmp_path / "out")
+
+
+def test_a_partial_of_a_changed_function(tmp_path, path, users_module):
+    def change():
+        users_module.up_to.__code__ = users_module.up_to_twice.__code__
+
+    select = functools.partial(users_module.up_to, factor=1)
+    assert_never_reused(lambda: quick_pileup(select_events=select), change, path, tmp_path / "out")
 
 
 def test_a_changed_file_that_the_function_reads(tmp_path, path):
