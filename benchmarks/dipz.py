@@ -1,25 +1,23 @@
-"""DIPz: the kernel, `predict`, and training. The peers are given their inputs ready padded."""
+"""DIPz: the kernel, `predict`, and training. The peers are given their inputs ready made."""
 
 import functools
 import tempfile
-import warnings
 from pathlib import Path
 
 import awkward as ak
 import numpy as np
-import onnxruntime
 import torch
 
 import jetsieve as js
 from benchmarks import inputs, peers
-from benchmarks.harness import best_rate, rounded, seconds, versus
+from benchmarks.harness import rounded, seconds, versus
 from jetsieve.kernels.jagged import Lists
 from jetsieve.models.dipz import training
 from jetsieve.models.dipz.module import DipzModule, loss
 from jetsieve.models.dipz.spill import Spill
 from jetsieve.models.prediction import flatten_jets
 
-BATCHES = (64, 128, 256, 512, 1024, 4096)
+BATCHES = (128, 256, 512, 1024, 4096)
 
 
 def kernel_inputs(model, jets):
@@ -35,37 +33,33 @@ def flops(network, jets, tracks):
     return 2 * (tracks * weights[0] + jets * weights[1])
 
 
-def onnx_session(module, example, folder):
-    names = ["jet", "track", "mask"]
-    with warnings.catch_warnings(action="ignore"):
-        axes = {name: {0: "jets"} for name in names}
-        torch.onnx.export(
-            module, example, folder / "m.onnx", input_names=names, dynamic_axes=axes, dynamo=False
-        )
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    session = onnxruntime.InferenceSession(folder / "m.onnx", options)
-    return lambda *arrays: session.run(None, dict(zip(names, arrays, strict=True)))[0]
+def rate_of(module, tensors, sizes, timed=lambda call: call, budget=0.4):
+    """A peer's jets a second at its best batch size, on batches that are cut beforehand."""
+
+    @torch.inference_mode()
+    def apply(batches):
+        for batch in batches:
+            module(*batch)
+
+    calls = (functools.partial(apply, list(peers.batches(*tensors, size))) for size in sizes)
+    return len(tensors[0]) / min(seconds(timed(call), budget) for call in calls)
 
 
 def rows():
     paper, count = js.load_model("paper"), 200_000
     jets = inputs.jets(count)
-    padded = peers.padded_paper_inputs(ak.flatten(jets)[: max(BATCHES)])
-    tensors, module = tuple(map(torch.tensor, padded)), peers.PaddedDipz(paper.network)
-    with tempfile.TemporaryDirectory() as folder, torch.inference_mode():
-        session = onnx_session(module, tuple(x[:2] for x in tensors), Path(folder))
-        expected = ak.flatten(paper.predict(jets, "cpu").z)[: max(BATCHES)].to_numpy()
-        for found in (module(*tensors).numpy(), session(*padded)):
-            np.testing.assert_allclose(found[:, 0], expected, atol=2e-3)
-        rates = {
-            "padded PyTorch": best_rate(
-                lambda n: functools.partial(module, *(x[:n] for x in tensors)), BATCHES
-            ),
-            "padded ONNX Runtime": best_rate(
-                lambda n: functools.partial(session, *(x[:n] for x in padded)), BATCHES
-            ),
-        }
+    tensors = peers.paper_inputs(ak.flatten(jets)[: 4 * max(BATCHES)])
+    module = peers.UnpaddedDipz(paper.network)
+    expected = ak.flatten(paper.predict(jets, "cpu").z)[: len(tensors[0])].to_numpy()
+    rates = {}
+    for name, peer in (
+        ("unpadded PyTorch", module),
+        ("the same, compiled", torch.compile(module, dynamic=True)),
+    ):
+        found = peers.in_batches(peer, *tensors, max(BATCHES))
+        np.testing.assert_allclose(found[:, 0], expected, atol=2e-3)
+        rates[name] = rate_of(peer, tensors, BATCHES)
+    with torch.inference_mode():
         square = torch.randn(1536, 1536)
         sgemm = (
             2
@@ -90,15 +84,12 @@ def rows():
         limit,
     )
     few = jets[:12]
-    with torch.inference_mode():
-        whole = seconds(
-            lambda: module(*map(torch.tensor, peers.padded_paper_inputs(ak.flatten(few)))), 0.3
-        )
+    whole = seconds(lambda: peers.in_batches(module, *peers.paper_inputs(ak.flatten(few)), 96), 0.3)
     yield versus(
         "`paper`, a call on 96 jets",
         "jets",
         96 / seconds(lambda: paper.predict(few, "cpu"), 0.3),
-        "padding and PyTorch",
+        "Awkward and PyTorch",
         96 / whole,
     )
     default = js.load_model()
@@ -113,7 +104,7 @@ def rows():
 
 
 def _training(model, jets, tensors):
-    """An epoch of ours, with its shuffling, against bare steps on padded tensors."""
+    """An epoch of ours, with its shuffling, against bare steps on one batch of the same size."""
     flat, tracks = flatten_jets(jets, model.inputs.track_fields)
     columns = {**flat.columns, "true_z": ak.flatten(model.predict(jets, "cpu").z).to_numpy()}
     with tempfile.TemporaryDirectory() as folder:
@@ -130,14 +121,10 @@ def _training(model, jets, tensors):
                 training.step(optimiser, evaluate(batch))
 
         ours = sample.rows / seconds(epoch)
-    padded, true_z = peers.PaddedDipz(model.network), torch.tensor(columns["true_z"])
-    adam = torch.optim.Adam(padded.parameters(), 1e-9, fused=True)
-
-    def step(size):
-        return lambda: training.step(
-            adam, loss("gaussian", padded(*(x[:size] for x in tensors)).T, None, true_z[:size])
-        )
-
-    return versus(
-        "`paper`, training", "jets", ours, "a padded PyTorch loop", best_rate(step, BATCHES[2:])
+    peer, true_z = peers.UnpaddedDipz(model.network), torch.tensor(columns["true_z"])
+    adam = torch.optim.Adam(peer.parameters(), 1e-9, fused=True)
+    batch = next(peers.batches(*tensors, 1024))
+    step = seconds(
+        lambda: training.step(adam, loss("gaussian", peer(*batch).T, None, true_z[:1024]))
     )
+    return versus("`paper`, training", "jets", ours, "bare unpadded PyTorch steps", 1024 / step)

@@ -9,8 +9,8 @@ import torch
 
 import jetsieve as js
 from benchmarks import inputs, peers
-from benchmarks.dipz import flops, kernel_inputs
-from benchmarks.harness import best_rate, rounded, seconds, versus
+from benchmarks.dipz import flops, kernel_inputs, rate_of
+from benchmarks.harness import rounded, seconds, versus
 
 
 def finished(function, *arguments):
@@ -52,31 +52,17 @@ def _dipz():
     )
 
     ours = count / seconds(finished(paper.predict, on_card), 0.3)
-    batches = (16_384, 65_536, 262_144)
-    tensors = [
-        torch.tensor(x, device="cuda")
-        for x in peers.padded_paper_inputs(ak.flatten(jets[: max(batches) // 8]))
-    ]
-    module = peers.PaddedDipz(paper.network).cuda()
-    expected = cupy.asnumpy(ak.to_cupy(ak.flatten(paper.predict(on_card[: max(batches) // 8]).z)))
-    with torch.inference_mode():
-        compiled = {
-            mode: torch.compile(module, mode=mode, dynamic=False)
-            for mode in ("default", "reduce-overhead")
-        }
-        rates = {}
-        for name, peer in {"eager": module, **compiled}.items():
-            np.testing.assert_allclose(peer(*tensors)[:, 0].cpu().numpy(), expected, atol=2e-3)
-            for _ in range(2):
-                rates[name] = best_rate(
-                    lambda n, peer=peer: finished(peer, *(x[:n] for x in tensors)), batches, 0.1
-                )
-    eager = rates.pop("eager")
-    for work, rate in (("the fused kernel", kernel), ("`predict`, data on the card", ours)):
-        yield versus(f"`paper`, {work}", "jets", rate, "padded eager PyTorch", eager)
-        yield versus(
-            f"`paper`, {work}", "jets", rate, "padded `torch.compile`", max(rates.values())
-        )
+    batches = (65_536, 262_144, 1_048_576)
+    some = jets[: 2 * max(batches) // 8]
+    tensors = [x.cuda() for x in peers.paper_inputs(ak.flatten(some))]
+    module = peers.UnpaddedDipz(paper.network).cuda()
+    expected = ak.flatten(paper.predict(some, "cuda").z).to_numpy()
+    for name, peer in (("eager", module), ("compiled", torch.compile(module, dynamic=True))):
+        found = peers.in_batches(peer, *tensors, max(batches))
+        np.testing.assert_allclose(found[:, 0].cpu().numpy(), expected, atol=2e-3)
+        theirs = rate_of(peer, tensors, batches, finished, 0.1)
+        for work, rate in (("the fused kernel", kernel), ("`predict`, data on the card", ours)):
+            yield versus(f"`paper`, {work}", "jets", rate, f"unpadded PyTorch, {name}", theirs)
     default = js.load_model()
     yield versus(
         "`default`, `predict`, data on the card",

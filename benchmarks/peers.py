@@ -10,7 +10,7 @@ import torch
 
 from jetsieve.models.dipz.module import DipzModule
 
-PADDED_TRACKS = 40
+MOST_TRACKS = 40
 
 
 def mlpl_by_combinations(z, sigma, n, m=None):
@@ -21,12 +21,12 @@ def mlpl_by_combinations(z, sigma, n, m=None):
     return ak.fill_none(ak.max(values, axis=1), -np.inf).to_numpy() - 0.5 * n * math.log(math.tau)
 
 
-@numba.njit(error_model="numpy")
-def mlpl_4_over_all_groups(offsets, z, sigma):
+@numba.njit(error_model="numpy", cache=True)
+def mlpl_4_over_all_groups(offsets, z, sigma, m=1000):
     best = np.full(len(offsets) - 1, -np.inf)
     w, height = 1 / sigma.astype(np.float64) ** 2, -np.log(sigma.astype(np.float64))
     for event in range(len(best)):
-        stop = offsets[event + 1]
+        stop = min(offsets[event + 1], offsets[event] + m)
         for a in range(offsets[event], stop):
             for b in range(a + 1, stop):
                 for c in range(b + 1, stop):
@@ -50,24 +50,40 @@ def mlpl_4_over_padded_groups(xp, z, w, height):
     return values.max(axis=1) - 2 * math.log(math.tau)
 
 
-class PaddedDipz(DipzModule):
-    def forward(self, jet_x, track_x, mask):
-        pooled = (self.track(track_x) * mask[..., None]).sum(dim=1)
+class UnpaddedDipz(DipzModule):
+    def forward(self, jet_x, track_x, owner):
+        """`owner` is each track's jet."""
+        latent = self.track(track_x)
+        pooled = latent.new_zeros(len(jet_x), latent.shape[1]).index_add_(0, owner, latent)
         return self.head(torch.cat([self.jet(jet_x), pooled], dim=1))
 
 
-def padded_paper_inputs(jets):
-    """The paper's inputs for flat jets, padded with zeros to 40 tracks in falling |d0|."""
+def batches(jet_x, track_x, offsets, size):
+    """Yield the arguments of `UnpaddedDipz` for `size` jets at a time."""
+    owner = torch.repeat_interleave(offsets.diff())
+    firsts = range(0, len(jet_x), size)
+    ends = offsets[[*firsts, len(jet_x)]].tolist()
+    for first, (start, stop) in zip(firsts, itertools.pairwise(ends), strict=True):
+        yield jet_x[first : first + size], track_x[start:stop], owner[start:stop] - first
+
+
+@torch.inference_mode()
+def in_batches(module, jet_x, track_x, offsets, size):
+    return torch.cat([module(*batch) for batch in batches(jet_x, track_x, offsets, size)])
+
+
+def as_tensors(jet_x, track_x, offsets, device="cpu"):
+    """From our (features, rows) inputs."""
+    arrays = np.ascontiguousarray(jet_x.T), np.ascontiguousarray(track_x.T), offsets
+    return [torch.tensor(array, device=device) for array in arrays]
+
+
+def paper_inputs(jets):
+    """The paper's inputs for flat jets, by Awkward."""
     t = jets.tracks[(jets.tracks.pt > 1) & (abs(jets.tracks.z) < 250)]
-    if ak.any(ak.num(t) > PADDED_TRACKS):
-        t = t[ak.argsort(-abs(t.d0))][:, :PADDED_TRACKS]
-    mask = np.arange(PADDED_TRACKS) < ak.num(t).to_numpy()[:, None]
-    t = ak.flatten(t)
+    if ak.any(ak.num(t) > MOST_TRACKS):
+        t = t[ak.argsort(-abs(t.d0))][:, :MOST_TRACKS]
+    offsets, t = np.append(0, np.cumsum(ak.num(t).to_numpy())), ak.flatten(t)
     columns = t.z, np.log(t.pt), t.d0, t.deta, t.dphi, t.chi2, t.ndof, t.q_over_p
-    track_x = np.zeros((*mask.shape, 8), "f4")
-    track_x[mask] = np.stack([x.to_numpy().astype("f4") for x in columns], axis=1)
-    return (
-        np.stack([jets.eta.to_numpy(), np.log(jets.pt.to_numpy())], axis=1),
-        track_x,
-        mask.astype("f4"),
-    )
+    jet_x = np.stack([jets.eta.to_numpy(), np.log(jets.pt.to_numpy())])
+    return as_tensors(jet_x, np.stack([x.to_numpy() for x in columns], dtype="f4"), offsets)

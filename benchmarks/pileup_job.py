@@ -2,6 +2,7 @@
 
 import cProfile
 import functools
+import itertools
 import pstats
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import numpy as np
 import uproot
 
 import jetsieve as js
-from benchmarks import inputs, plain_processor
+from benchmarks import inputs, plain_script
 from benchmarks.harness import seconds, versus, versus_time
 from jetsieve.inputs.fileset import Metadata
 from jetsieve.inputs.sources.opening import open_source
@@ -53,14 +54,14 @@ def command(*arguments):
 
 
 def rows():
-    like_peer = js.PileupProcessor("paper", mlpl=plain_processor.GROUPS, llr=(), device="cpu")
+    like_peer = js.PileupProcessor("paper", mlpl=plain_script.GROUPS, llr=(), device="cpu")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         large, medium, tiny = (
             inputs.event_file(folder / f"{n}.root", n) for n in (1_000_000, 100_000, 10)
         )
         found, expected = (
-            plain_processor.run(medium, SCORE.edges)["mlpl_4_all"],
+            plain_script.run(medium, SCORE.edges)[None],
             run(like_peer, medium).histograms["mlpl_4_all"],
         )
         cumulative = (
@@ -68,16 +69,15 @@ def rows():
         )
         np.testing.assert_allclose(*cumulative, atol=200)
 
-        def plain(chunk_size):
-            return lambda: plain_processor.run(medium, SCORE.edges, chunk_size)
-
-        peer = 100_000 / min(seconds(plain(size), 0, False) for size in (5_000, 25_000, 100_000))
+        tries = itertools.product((10_000, 25_000), (256, 1024))
+        calls = (functools.partial(plain_script.run, medium, SCORE.edges, *x) for x in tries)
+        peer = 100_000 / min(seconds(call, 0, False) for call in calls)
         ours = seconds(lambda: run(like_peer, large), 0)
         yield versus(
             "A million events, `paper`, two MLPLs",
             "events",
             1e6 / ours,
-            "a plain coffea processor",
+            "the plain script",
             peer,
         )
         total, *parts = profile(lambda: run(like_peer, large))
@@ -109,7 +109,7 @@ def rows():
         )
 
         yield versus_time("`jetsieve --help`", seconds(command("jetsieve", "--help")))
-        theirs = seconds(command("benchmarks.plain_processor", tiny), 0)
+        theirs = seconds(command("benchmarks.plain_script", tiny), 0)
         for words, options in (("without figures", ["--no-figures"]), ("with figures", [])):
             ours = seconds(
                 command(
@@ -120,6 +120,6 @@ def rows():
             yield versus_time(
                 f"`jetsieve run pileup`, 10 events, {words}",
                 ours,
-                "the plain processor, which draws none",
+                "the plain script, which draws none",
                 theirs,
             )

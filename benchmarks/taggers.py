@@ -118,7 +118,7 @@ def _dalitz(fits=10):
 
 
 def _study(table, booster):
-    """The peer applies the same fitted maps and networks, and hep_ml's trees for both boosters."""
+    """The peer applies the same maps and networks, and hep_ml's trees once for both boosters."""
     taggers = {name: js.taggers.load(name) for name in STUDIED}
     cells, maps = taggers["knn"].arrays["cells"], taggers["css"].arrays["maps"]
     neighbours = KNeighborsRegressor(5, weights="distance").fit(cells[:, :2], cells[:, 2])
@@ -135,7 +135,7 @@ def _study(table, booster):
                 expit(torch.cat(list(map(to_module(taggers[k].layers), x)))[:, 0].numpy())
                 for k in ("nn", "ann", "planing")
             ]
-        scores += [booster.decision_function(t) for _ in range(2)]
+        scores += [booster.decision_function(t)] * 2
         bins = np.digitize(pt, np.geomspace(200, 2000, 49))
         weight = np.where(
             signal, (np.bincount(bins[~signal]) / np.bincount(bins[signal]).clip(1))[bins], 1
@@ -198,22 +198,20 @@ def _substructure():
 
 
 def _constituents(size=50_000):
-    """The peer takes our inputs, pads them and runs the same network. It applies no flat map."""
+    """The peer takes our inputs, and runs the same network. It applies no flat map."""
     flat, parts = js.taggers.load("flat"), as_constituents(vector.Array(_random_constituents(size)))
     table, network = {**inputs.jet_table(size), "constituents": parts}, flat.base
     columns = columns_of(table, flat.inputs)
     jet_x = torch.tensor(network.network_inputs.of_jets(columns).T)
-    module = peers.PaddedDipz(DeepSets(network.constituent_layers, [], network.layers))
+    module = peers.UnpaddedDipz(DeepSets(network.constituent_layers, [], network.layers))
 
     @torch.inference_mode()
     def with_torch(batch):
         x, offsets = network.network_inputs.of_constituents(columns, slice(batch))
-        mask = np.arange(np.diff(offsets).max()) < np.diff(offsets)[:, None]
-        padded = np.zeros((*mask.shape, len(x)), "f4")
-        padded[mask] = x.T
-        return module(jet_x[:batch], torch.from_numpy(padded), torch.from_numpy(mask))[:, 0]
+        owner = torch.repeat_interleave(torch.from_numpy(np.diff(offsets)))
+        return module(jet_x[:batch], torch.from_numpy(x.T), owner)[:, 0]
 
     np.testing.assert_allclose(with_torch(99), network.logit(columns)[:99], atol=1e-3)
     ours = size / seconds(lambda: flat.predict(table))
     theirs = best_rate(lambda batch: functools.partial(with_torch, batch), (256, 1024, 4096))
-    return versus("`flat`, `predict`, 45 constituents", "jets", ours, "padded PyTorch", theirs)
+    return versus("`flat`, `predict`, 45 constituents", "jets", ours, "unpadded PyTorch", theirs)
