@@ -16,6 +16,10 @@ logger = logging.getLogger(__name__)
 DeviceName = Literal["auto", "cpu", "cuda"]
 
 
+class _UnfitGpuError(InputError):
+    """There is a GPU, which the user will have expected to be used."""
+
+
 def on_cuda(array: object) -> bool:
     return hasattr(array, "__cuda_array_interface__")
 
@@ -89,7 +93,8 @@ def _module_for(name: DeviceName) -> Any:
         try:
             return _module_for("cuda")
         except (MissingExtraError, InputError) as reason:
-            logger.info("Computing on the CPU. For a GPU: %s", reason)
+            level = logging.WARNING if isinstance(reason, _UnfitGpuError) else logging.INFO
+            logger.log(level, "Computing on the CPU. For a GPU: %s", reason)
             return np
     if name != "cuda":
         raise InputError(f"Unknown device {name!r}: choose auto, cpu or cuda.")
@@ -100,5 +105,13 @@ def _module_for(name: DeviceName) -> Any:
         cupy.cuda.runtime.getDeviceCount()
     except cupy.cuda.runtime.CUDARuntimeError as error:
         raise InputError(f"No CUDA GPU can be used ({error}). Use --device cpu.") from None
-    logger.info("Computing on a CUDA GPU.")
+    try:
+        from jetsieve.kernels.cuda_probe import try_gpu
+
+        logger.info("Computing on %s.", try_gpu(cupy))
+    except Exception as error:
+        raise _UnfitGpuError(
+            f"The GPU cannot run jetsieve's kernels ({error}). Install the extra cuda12 or cuda13 "
+            "to suit its driver; a V100 needs cuda12. Or use --device cpu."
+        ) from error
     return cupy

@@ -1,4 +1,4 @@
-"""The CUDA kernels against the CPU's: in numba's simulator, compiled, and on a card."""
+"""The CUDA kernels against the CPU's: in numba's simulator, compiled, and on a GPU."""
 
 import os
 import subprocess
@@ -35,7 +35,8 @@ def test_in_the_simulator(simulated, name):
 
 
 @each_case
-def test_compiles_for_sm_90(monkeypatch, name):
+@pytest.mark.parametrize("cc", [(7, 5), (8, 0), (9, 0)], ids=["T4", "A100", "H100"])
+def test_compiles(monkeypatch, name, cc):
     from numba import cuda
     from numba.cuda.typing.typeof import typeof
 
@@ -44,22 +45,22 @@ def test_compiles_for_sm_90(monkeypatch, name):
     def compile_instead(kernel, blocks, threads, *arguments):
         signature = tuple(map(typeof, arguments))
         if (kernel, signature) not in compiled:
-            compiled[kernel, signature] = cuda.compile_ptx(kernel.py_func, signature, cc=(9, 0))[0]
+            compiled[kernel, signature] = cuda.compile_ptx(kernel.py_func, signature, cc=cc)[0]
 
     # A kernel that calls another function asks for the current device.
-    hopper = types.SimpleNamespace(compute_capability=(9, 0))
-    monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: hopper)
+    gpu = types.SimpleNamespace(compute_capability=cc)
+    monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: gpu)
     for module in ("launch_cuda", "deep_sets_cuda"):
         monkeypatch.setattr(f"jetsieve.kernels.{module}.launch", compile_instead)
     cuda_cases.pretend_arrays_are_on_a_card(monkeypatch.setattr)
     cuda_cases.evaluate(name)
     assert compiled
-    assert all(".target sm_90" in ptx for ptx in compiled.values())
+    assert all(".target sm_{}{}".format(*cc) in ptx for ptx in compiled.values())
 
 
 @pytest.mark.gpu
 @each_case
-def test_on_a_card(name):
+def test_on_a_gpu(name):
     import cupy
 
     found = cuda_cases.evaluate(name, cupy.asarray, scale=500)
