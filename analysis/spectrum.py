@@ -69,7 +69,7 @@ def effective_size(sums: Floats) -> float:
 def interpolate(rows: Floats, position: ArrayLike) -> Floats:
     """Index the first axis at fractional positions."""
     position = np.asarray(position, float)
-    low = np.clip(np.floor(np.nan_to_num(position)).astype(int), 0, len(rows) - 2)
+    low = np.fmin(np.fmax(position, 0), len(rows) - 2).astype(int)
     part = np.reshape(position - low, position.shape + (1,) * (rows.ndim - 1))
     found: Floats = rows[low] * (1 - part) + rows[low + 1] * part
     return found
@@ -109,11 +109,17 @@ class Spectrum:
 
         With negative weights the efficiency is not monotonic, and this is its first crossing.
         """
-        kept, target = self.above[::-1, 0] / self.whole[0], np.asarray(efficiency, float)
-        row = np.searchsorted(np.maximum.accumulate(kept), target - 1e-12).clip(1, len(kept) - 1)
+        (kept, most), target = self._kept_by_looser_cuts, np.asarray(efficiency, float)
+        row = np.searchsorted(most, target - 1e-12).clip(1, len(kept) - 1)
         with np.errstate(divide="ignore", invalid="ignore"):
             part = np.nan_to_num((target - kept[row - 1]) / (kept[row] - kept[row - 1])).clip(0, 1)
-        return np.where(kept.max() >= target - 1e-12, len(kept) - row - part, np.nan)
+        return np.where(most[-1] >= target - 1e-12, len(kept) - row - part, np.nan)
+
+    @functools.cached_property
+    def _kept_by_looser_cuts(self) -> tuple[Floats, Floats]:
+        """The fraction that each edge keeps, from the tightest on, and the highest so far."""
+        kept = self.above[::-1, 0] / self.whole[0]
+        return kept, np.maximum.accumulate(kept)
 
     def value_at(self, position: ArrayLike) -> Floats:
         """The variable at a position. In the underflow and overflow, that is the nearest edge."""
