@@ -19,7 +19,7 @@ lint: .venv/.dev
 benchmark: .venv/.dev
 	$(BIN)/python -m benchmarks
 
-# With a card, in an environment that has the cuda extra and PyTorch's CUDA build.
+# With a GPU, in an environment that has the cuda extra and PyTorch's CUDA build.
 gpu:
 	$(PYTHON) -m pytest -m gpu tests/test_gpu.py tests/kernels/test_cuda.py
 	$(PYTHON) -m benchmarks --gpu

@@ -1,4 +1,4 @@
-"""The kernels on a card. Times include each call's launch, and end when the card is idle."""
+"""The kernels on a GPU. Times include each call's launch, and end when the GPU is idle."""
 
 import functools
 
@@ -22,7 +22,7 @@ def finished(function, *arguments):
 
 
 def rows():
-    yield [f"Card: {torch.cuda.get_device_name()}"]
+    yield [f"GPU: {torch.cuda.get_device_name()}"]
     yield from _dipz()
     yield from _discriminants()
 
@@ -30,7 +30,7 @@ def rows():
 def _dipz():
     paper, count = js.load_model("paper"), 4_000_000
     jets = inputs.jets(count)
-    on_card = ak.to_backend(jets, "cuda")
+    on_gpu = ak.to_backend(jets, "cuda")
     x = [cupy.asarray(array) for array in kernel_inputs(paper, jets)]
     kernel = count / seconds(finished(paper.network, *x), 0.3)
     square = torch.randn(8192, 8192, device="cuda")
@@ -40,7 +40,7 @@ def _dipz():
         "`paper`, the fused kernel",
         "jets",
         kernel,
-        f"the card's SGEMM, {rounded(sgemm / 1e12)} TFLOP/s",
+        f"the GPU's SGEMM, {rounded(sgemm / 1e12)} TFLOP/s",
         limit,
     )
     yield versus(
@@ -51,7 +51,7 @@ def _dipz():
         count / seconds(finished(paper.network.plain, *x), 0.3),
     )
 
-    ours = count / seconds(finished(paper.predict, on_card), 0.3)
+    ours = count / seconds(finished(paper.predict, on_gpu), 0.3)
     batches = (65_536, 262_144, 1_048_576)
     some = jets[: 2 * max(batches) // 8]
     tensors = [x.cuda() for x in peers.paper_inputs(ak.flatten(some))]
@@ -61,13 +61,13 @@ def _dipz():
         found = peers.in_batches(peer, *tensors, max(batches))
         np.testing.assert_allclose(found[:, 0].cpu().numpy(), expected, atol=2e-3)
         theirs = rate_of(peer, tensors, batches, finished, 0.1)
-        for work, rate in (("the fused kernel", kernel), ("`predict`, data on the card", ours)):
+        for work, rate in (("the fused kernel", kernel), ("`predict`, data on the GPU", ours)):
             yield versus(f"`paper`, {work}", "jets", rate, f"unpadded PyTorch, {name}", theirs)
     default = js.load_model()
     yield versus(
-        "`default`, `predict`, data on the card",
+        "`default`, `predict`, data on the GPU",
         "jets",
-        count / seconds(finished(default.predict, on_card), 0.3),
+        count / seconds(finished(default.predict, on_gpu), 0.3),
         "our `paper`",
         ours,
     )
@@ -92,8 +92,8 @@ def _dipz():
 
 def _discriminants():
     z, sigma = inputs.predictions(10_000_000, 8)
-    on_card = [ak.to_backend(x, "cuda") for x in (z, sigma)]
-    ours = len(z) / seconds(finished(js.mlpl, *on_card), 0.3)
+    on_gpu = [ak.to_backend(x, "cuda") for x in (z, sigma)]
+    ours = len(z) / seconds(finished(js.mlpl, *on_gpu), 0.3)
     # The peer gets events sorted by their number of jets, so that it pads nothing.
     counts, total = ak.num(z[:500_000]).to_numpy(), 0
     for size in np.unique(counts[counts >= 4]):
@@ -105,7 +105,7 @@ def _discriminants():
         cupy.testing.assert_allclose(found, js.mlpl(some_z, some_sigma).value, rtol=1e-3, atol=0.05)
         total += seconds(finished(peers.mlpl_4_over_padded_groups, *arguments), 0.02)
     yield versus(
-        "MLPL(4, all), 8 jets, data on the card",
+        "MLPL(4, all), 8 jets, data on the GPU",
         "events",
         ours,
         "CuPy over all groups",
@@ -114,5 +114,5 @@ def _discriminants():
     yield versus(
         "LLR(4, all), the same events",
         "events",
-        len(z) / seconds(finished(functools.partial(js.llr, *on_card)), 0.3),
+        len(z) / seconds(finished(functools.partial(js.llr, *on_gpu)), 0.3),
     )

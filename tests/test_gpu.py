@@ -1,4 +1,4 @@
-"""Whole features on a real card, against the CPU."""
+"""Whole features on a real GPU, against the CPU."""
 
 import awkward as ak
 import numpy as np
@@ -13,12 +13,12 @@ pytestmark = pytest.mark.gpu
 @pytest.mark.parametrize("name", ["paper", "default"])
 def test_dipz_is_within_a_micron_or_a_hundredth_of_sigma(events, name):
     model = js.load_model(name)
-    card, host = (model.predict(events.jets, device=device) for device in ("cuda", "cpu"))
-    assert ak.all(abs(card.z - host.z) <= np.maximum(0.001, 0.01 * host.sigma))
-    assert ak.all(abs(card.sigma / host.sigma - 1) < 1e-3)
+    gpu, host = (model.predict(events.jets, device=device) for device in ("cuda", "cpu"))
+    assert ak.all(abs(gpu.z - host.z) <= np.maximum(0.001, 0.01 * host.sigma))
+    assert ak.all(abs(gpu.sigma / host.sigma - 1) < 1e-3)
 
 
-def test_arrays_on_the_card_stay_there(events):
+def test_arrays_on_the_gpu_stay_there(events):
     import cupy
 
     prediction = js.load_model().predict(ak.to_backend(events.jets, "cuda"))
@@ -75,7 +75,7 @@ def test_the_job_gives_the_cpus_result(result, workers):
     )
 
 
-def test_a_chunk_too_large_for_the_card_is_split():
+def test_a_chunk_too_large_for_the_gpu_is_split():
     import cupy
 
     processor, pool = js.PileupProcessor(device="cuda"), cupy.get_default_memory_pool()

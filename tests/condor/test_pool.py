@@ -84,7 +84,7 @@ def job_at_gate(folder):
     return next(line.split()[-1] for line in ad.splitlines() if line.startswith("ClusterId "))
 
 
-def test_the_dag_gives_the_same_with_awkward_names_cards_and_files_sent_along(folder, result):
+def test_the_dag_gives_the_same_with_awkward_names_gpus_and_files_sent_along(folder, result):
     name = 'it\'s a "$(touch owned)" `x`,\nqueue'
     (folder / "ttbar.root").rename(folder / f"{name}.root")
     (folder / "set.json").write_text(json.dumps({name: [f"{name}.root"]}))
@@ -123,7 +123,7 @@ def test_the_dag_gives_the_same_with_awkward_names_cards_and_files_sent_along(fo
         )
     )
     found = js.load_result(folder / out)
-    assert_same_histograms(found, result)
+    assert_same_histograms(found, run(js.PileupProcessor(device="cpu"), {name: [TTBAR]}))
     assert (found.counts[name], found.complete) == (result.counts["ttbar"], True)
     assert found.columns["entry"].to_pylist() == list(range(1500))
     assert (
