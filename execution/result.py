@@ -4,7 +4,7 @@ import functools
 import html
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, MutableMapping
+from collections.abc import Iterable, MutableMapping
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -23,7 +23,7 @@ from jetsieve.kernels.arrays import Floats
 from jetsieve.kernels.sparse_histogram import FilledBins, SparseHistogram
 from jetsieve.processors.axes import NOMINAL, VARIED, Binning, Binnings
 from jetsieve.processors.decorrelation_histograms import signal_factors
-from jetsieve.processors.histograms import choose, to_hist
+from jetsieve.processors.histograms import LazyHistograms, choose, to_hist
 from jetsieve.processors.reader import check_lumi_mask
 from jetsieve.processors.study import Inputs
 from jetsieve.processors.sums import SumsStore
@@ -226,33 +226,10 @@ def require_result(given: object, job: str | None = None) -> Result:
     return given
 
 
-class _Histograms(MutableMapping[str, hist.Hist]):
-    """Builds a histogram when it is first asked for, and keeps it, since the user may change it."""
-
+class _Histograms(LazyHistograms):
     def __init__(self, result: Result) -> None:
+        super().__init__(result.binnings)
         self._result = result
-        self._built: dict[str, hist.Hist | None] = dict.fromkeys(result.binnings)
 
-    def __getitem__(self, name: str) -> hist.Hist:
-        histogram = self._built[name]
-        if histogram is None:
-            histogram = self._built[name] = self._result.histogram(name)
-        return histogram
-
-    def __setitem__(self, name: str, histogram: hist.Hist) -> None:
-        self._built[name] = histogram
-
-    def __delitem__(self, name: str) -> None:
-        del self._built[name]
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._built
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._built)
-
-    def __len__(self) -> int:
-        return len(self._built)
-
-    def __repr__(self) -> str:
-        return f"Histograms: {', '.join(self)}"
+    def _build(self, name: str) -> hist.Hist:
+        return self._result.histogram(name)

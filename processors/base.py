@@ -7,7 +7,7 @@ in its output how, and `postprocess` refuses what `js.run` would have refused at
 import functools
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -22,50 +22,30 @@ from jetsieve.inputs.metadata import has_cross_section
 from jetsieve.inputs.sources.nanoevents import NanoEventsSource
 from jetsieve.kernels.sparse_histogram import FilledBins
 from jetsieve.processors.axes import NOMINAL, Binnings
-from jetsieve.processors.histograms import to_hist
+from jetsieve.processors.histograms import LazyHistograms, to_hist
 from jetsieve.processors.job import E, Job
 from jetsieve.processors.reader import check_lumi_mask
 from jetsieve.processors.study import DatasetRecord, require_same_inputs
 from jetsieve.processors.sums import Contents, Sums
 
 
-class RunnerHistograms(MutableMapping[str, hist.Hist]):
+class RunnerHistograms(LazyHistograms):
     """Unscaled histograms by name. coffea adds them while they are sparse and small."""
 
     def __init__(self, binnings: Binnings, datasets: Mapping[str, Contents]) -> None:
+        super().__init__(binnings)
         self.binnings, self.datasets = dict(binnings), datasets
-        self._dense: dict[str, hist.Hist] = {}
-        """Those that the user has taken, and may have changed."""
 
     def read(self, dataset: str, name: str, block: str = NOMINAL) -> FilledBins | None:
         return self.datasets[dataset].get((name, block))
 
-    def __getitem__(self, name: str) -> hist.Hist:
-        if name not in self._dense:
-            binning, scales = self.binnings[name], dict.fromkeys(self.datasets, 1.0)
-            self._dense[name] = to_hist(self, name, binning, scales, binning.variations)
-        return self._dense[name]
-
-    def __setitem__(self, name: str, histogram: hist.Hist) -> None:
-        self._dense[name] = histogram
+    def _build(self, name: str) -> hist.Hist:
+        binning, scales = self.binnings[name], dict.fromkeys(self.datasets, 1.0)
+        return to_hist(self, name, binning, scales, binning.variations)
 
     def __delitem__(self, name: str) -> None:
-        if name not in self:
-            raise KeyError(name)
-        self._dense.pop(name, None)
+        super().__delitem__(name)
         self.binnings.pop(name, None)
-
-    def __contains__(self, name: object) -> bool:
-        return name in self.binnings or name in self._dense
-
-    def __iter__(self) -> Iterator[str]:
-        return iter({**self.binnings, **self._dense})
-
-    def __len__(self) -> int:
-        return len(self.binnings.keys() | self._dense.keys())
-
-    def __repr__(self) -> str:
-        return f"Histograms of {', '.join(self.datasets)}: {', '.join(self)}"
 
     def __add__(self, other: "RunnerHistograms") -> "RunnerHistograms":
         for name in sorted(self.binnings.keys() & other.binnings.keys()):
@@ -81,7 +61,9 @@ class RunnerHistograms(MutableMapping[str, hist.Hist]):
                 sums.add({key: filled for key, filled in part.items() if key[0] in binnings})
             datasets[dataset] = sums.contents()
         total = RunnerHistograms(binnings, datasets)
-        for name in self._dense.keys() | other._dense.keys():
+        # What the user has taken may have been changed, so it is added as it now is.
+        taken = (name for x in (self, other) for name, h in x._built.items() if h is not None)
+        for name in dict.fromkeys(taken):
             total[name] = functools.reduce(
                 hist.Hist.__add__, (part[name] for part in (self, other) if name in part)
             )

@@ -1,7 +1,8 @@
 """Stored sums as the `hist.Hist` objects that users get."""
 
+import abc
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
 
 import hist
 import numpy as np
@@ -15,6 +16,40 @@ from jetsieve.processors.sums import SumsStore
 MOST_BYTES = 2 * 2**30
 """Of one dense histogram."""
 _BYTES_A_BIN = 16
+
+
+class LazyHistograms(MutableMapping[str, hist.Hist]):
+    """Builds a histogram when it is first asked for, and keeps it, since the user may change it."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._built: dict[str, hist.Hist | None] = dict.fromkeys(names)
+
+    @abc.abstractmethod
+    def _build(self, name: str) -> hist.Hist: ...
+
+    def __getitem__(self, name: str) -> hist.Hist:
+        histogram = self._built[name]
+        if histogram is None:
+            histogram = self._built[name] = self._build(name)
+        return histogram
+
+    def __setitem__(self, name: str, histogram: hist.Hist) -> None:
+        self._built[name] = histogram
+
+    def __delitem__(self, name: str) -> None:
+        del self._built[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._built
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._built)
+
+    def __len__(self) -> int:
+        return len(self._built)
+
+    def __repr__(self) -> str:
+        return f"Histograms: {', '.join(self)}"
 
 
 def choose(what: str, wanted: str | Iterable[str] | None, known: Iterable[str]) -> list[str]:

@@ -17,6 +17,8 @@ from jetsieve.errors import InputError
 from jetsieve.processors.fingerprint import file_digest, noting_files_read
 
 _import_lock = threading.RLock()
+_NOT_APPLIED = ("weight", "columns", "shifts")
+"""A file that defines one of these expects it to change the result."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,11 @@ def _refuse_near_misses(path: Path, namespace: dict[str, Any], names: Sequence[s
     nodes = ast.walk(ast.parse(path.read_bytes()))
     used = {x.id for x in nodes if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Load)}
     for own in sorted(namespace.keys() - used - set(names)):
+        if own in _NOT_APPLIED:
+            raise InputError(
+                f"{path} defines {own}, which would not be applied. Only {', '.join(names)} are. "
+                "Remove it, and put what it does into the input files."
+            )
         if close := difflib.get_close_matches(own.lower(), set(names) - namespace.keys(), 1, 0.9):
             raise InputError(f"{path} defines {own}, which is not used. Call it {close[0]}.")
 

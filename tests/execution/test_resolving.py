@@ -266,3 +266,21 @@ def test_a_selection_file_may_have_helpers_and_no_near_misses(tmp_path):
     path.write_text("def selectJets(events): pass\ndef select_events(events): pass")
     with pytest.raises(js.InputError, match="Call it select_jets"):
         quick_pileup(selection=str(path))
+
+
+@pytest.mark.parametrize("name", ["weight", "columns", "shifts"])
+def test_a_selection_file_defines_nothing_that_would_be_ignored(tmp_path, name):
+    path = tmp_path / "cuts.py"
+    path.write_text(f"{name} = 2\ndef select_events(events): return events.event > 0")
+    with pytest.raises(js.InputError, match=f"{name}, which would not be applied"):
+        quick_pileup(selection=str(path))
+    path.write_text(f"{name} = 2\ndef select_events(events): return events.event > {name}")
+    assert run(quick_pileup(selection=str(path)), TTBAR).counts["ttbar"]["events_selected"] == 1498
+
+
+def test_a_users_changes_to_a_runners_histograms_survive_a_sum():
+    first, second = (stock_run(quick_pileup(), {"tt": [TTBAR]})["histograms"] for _ in range(2))
+    first["events"] *= 2
+    del first["pull"], second["pull"]
+    total = first + second
+    assert (total["events"].sum().value, "pull" in total) == (4500, False)
