@@ -21,7 +21,7 @@ benchmark: .venv/.dev
 
 # With a GPU, in an environment that has the cuda extra and PyTorch's CUDA build.
 gpu:
-	$(PYTHON) -m pytest -m gpu tests/test_gpu.py tests/kernels/test_cuda.py
+	$(PYTHON) -m pytest -m gpu tests/kernels/test_cuda.py tests/test_gpu.py
 	$(PYTHON) -m benchmarks --gpu
 
 $(BIN)/python:

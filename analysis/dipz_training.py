@@ -20,7 +20,7 @@ from jetsieve.inputs.selection import JetSelection
 from jetsieve.inputs.sources.base import Source
 from jetsieve.inputs.sources.opening import open_source
 from jetsieve.kernels.arrays import Array
-from jetsieve.kernels.jagged import Lists, split
+from jetsieve.kernels.jagged import Lists
 from jetsieve.kernels.tracks import baselines
 from jetsieve.models.dipz.model import Dipz, load_model
 from jetsieve.models.dipz.settings import Training
@@ -174,12 +174,13 @@ def _stream(
             for start in range(first, last, _CHUNK_EVENTS):
                 chunk = Chunk(source, start, min(start + _CHUNK_EVENTS, last))
                 first_events.refuse_others(file, reader.find_events(chunk, record, sought))
-                jets, read = read_jets(chunk, record.layout, selection, reader.track_fields)
-                flat = Lists.of(jets, ("pt", "eta", "true_z"), "jets")
-                tracks = Lists.of(split(jets.tracks)[1], reader.track_fields, "tracks")
+                flat, tracks, _, read = read_jets(
+                    chunk, record.layout, selection, reader.track_fields
+                )
+                assert tracks is not None
                 simple, hardest = baselines(tracks.offsets, tracks["z"], tracks["pt"], tracks["pt"])
                 counts.update(read)
                 counts.update(unit_check.count_near_truth(flat["true_z"], simple[0], hardest >= 0))
                 unit_check.check_energy_unit(file.path, counts)
                 unit_check.check_truth(file.path, counts)
-                yield flat.columns, tracks
+                yield {name: flat[name] for name in ("pt", "eta", "true_z")}, tracks

@@ -94,7 +94,8 @@ def _pileup(chunk: Chunk, layout: Layout) -> list[str]:
         return ["  No small-radius jets."]
     fields, lines = available_fields(layout), []
     with suppress(InputError):
-        jets, counts = read_jets(chunk, layout, JetSelection(), fields or None)
+        read = read_jets(chunk, layout, JetSelection(), fields or None)
+        jets, counts = read.to_awkward(), read.counts
         lines.append(
             f"  Jets: {counts['jets_read']:,}, of which {ak.sum(ak.num(jets)):,} have pT > 20 GeV "
             "and |η| < 2.4"

@@ -54,6 +54,7 @@ def summarise(result: Result) -> dict[str, Any]:
             "finished": ledger.chunks,
             "failed": sum(len(file.failed) for file in ledger.files),
         },
+        "devices": ledger.devices,
         "luminosity": result.luminosity,
         "command": result.command,
         "settings": result.settings,

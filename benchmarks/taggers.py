@@ -202,7 +202,7 @@ def _constituents(size=50_000):
     flat, parts = js.taggers.load("flat"), as_constituents(vector.Array(_random_constituents(size)))
     table, network = {**inputs.jet_table(size), "constituents": parts}, flat.base
     columns = columns_of(table, flat.inputs)
-    jet_x = torch.tensor(network.network_inputs.of_jets(columns).T)
+    jet_x = torch.tensor(np.stack(network.network_inputs.of_jets(columns), axis=1))
     module = peers.UnpaddedDipz(DeepSets(network.constituent_layers, [], network.layers))
 
     @torch.inference_mode()

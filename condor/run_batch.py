@@ -58,7 +58,7 @@ def prepare_run(
                 "without it."
             )
         transfer = batch.transfer_inputs or not batch.rules().shared_files
-        tasks = plan.tasks_left(settings.chunk_size, 1, batch.job_entries)
+        tasks = plan.tasks_left(settings.entries_in_a_chunk, 1, batch.job_entries)
         jobs = [
             _job(processor, plan, own, settings, transfer)
             for own in _share_out(tasks, batch.job_entries)

@@ -104,6 +104,8 @@ class Ledger:
     """For each dataset, the files that a trial did not open."""
     chunks: int = 0
     """Finished so far."""
+    devices: list[str] = field(default_factory=list)
+    """What they were computed on, such as "the CPU" or "NVIDIA A100"."""
     user_files: dict[str, str | None] = field(default_factory=dict)
     """The digest of each file that the user's functions read."""
 
@@ -129,6 +131,9 @@ class Ledger:
         for file in self.files:
             files[file.dataset].append(file)
         return files
+
+    def note_devices(self, devices: Iterable[str]) -> None:
+        self.devices = sorted({*self.devices, *devices})
 
     def note_user_files(self, digests: Mapping[str, str | None]) -> None:
         for path, digest in digests.items():

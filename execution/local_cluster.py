@@ -79,4 +79,4 @@ def _gpus(name: DeviceName) -> list[str]:
         return []
     if visible := os.environ.get("CUDA_VISIBLE_DEVICES"):
         return visible.split(",")
-    return [str(number) for number in range(device.xp.cuda.runtime.getDeviceCount())]
+    return [str(number) for number in range(device.cupy.cuda.runtime.getDeviceCount())]

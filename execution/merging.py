@@ -143,6 +143,7 @@ def _add_records(total: Result, part: Result) -> None:
     total.metadata |= part.metadata
     total.inputs |= part.inputs
     total.ledger.chunks += part.ledger.chunks
+    total.ledger.note_devices(part.ledger.devices)
     total.ledger.note_user_files(part.ledger.user_files)
     total.fitted_on = sorted({*total.fitted_on, *part.fitted_on})
     total.column_parts += part.column_parts

@@ -83,7 +83,7 @@ def resolve_study(
             )
         check_normalisable(name, metadata, own, ledger.left_out[name])
         if settings.max_chunks:
-            _shorten(own, settings.max_chunks, settings.chunk_size)
+            _shorten(own, settings.max_chunks, settings.entries_in_a_chunk)
     agreed = {name: narrowed[id(record)] for name, record in agreed.items()}
     for name, record in agreed.items():
         kind = "simulation" if record.is_simulation else "data"

@@ -102,5 +102,6 @@ def adopt(earlier: Result, sums: dict[str, Path], result: Result) -> dict[str, P
         earlier.ledger.user_files,
     )
     result.column_parts = earlier.column_parts
+    result.ledger.note_devices(earlier.ledger.devices)
     logger.info("Carrying on from %d finished chunks", result.ledger.chunks)
     return {name: path for name, path in sums.items() if name in result.counts}

@@ -59,10 +59,10 @@ def execute(
             held.callback(driver.totals.close)
             if folder:
                 driver.totals.files = _resume(folder, plan, settings, workers)
-            chunks = plan.chunks_left(settings.chunk_size)
+            chunks = plan.chunks_left(settings.entries_in_a_chunk)
             logger.info("Summing %d chunks on %d threads", chunks, workers.threads)
             with progress_bar("Chunks", chunks, progress) as advance:
-                tasks = plan.tasks_left(settings.chunk_size, workers.threads)
+                tasks = plan.tasks_left(settings.entries_in_a_chunk, workers.threads)
                 driver.run(tasks, settings, workers, advance)
         try:
             _refuse_failures(result, settings, folder)

@@ -8,8 +8,11 @@ from jetsieve.settings import Settings
 
 
 class PlanSettings(Settings):
-    chunk_size: PositiveInt = 10_000
-    """Most entries read at once. Much larger chunks outgrow the cache, and are slower."""
+    chunk_size: PositiveInt | None = None
+    """Most entries read at once.
+
+    By default a chunk has 10,000, and a worker reads as many together as suit its device.
+    """
     luminosity: PositiveFloat | None = None
     """In 1/fb. Datasets with a cross-section are scaled to it; without it they are in pb."""
     max_files: PositiveInt | None = None
@@ -24,6 +27,10 @@ class PlanSettings(Settings):
     """Finish without what cannot be read, and mark the result as incomplete."""
     overwrite: bool = False
     """Replace what the output folder holds."""
+
+    @property
+    def entries_in_a_chunk(self) -> int:
+        return self.chunk_size or 10_000
 
 
 class RunSettings(PlanSettings):

@@ -105,6 +105,7 @@ class Driver:
             result.counts[file.dataset].update(outcome.counts)
             result.column_parts += written
             result.ledger.chunks += len(outcome.finished)
+            result.ledger.note_devices([outcome.device])
             self._in_step = True
             if self._folder and outcome.finished:
                 self._folder.note_progress()

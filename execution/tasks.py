@@ -3,6 +3,7 @@
 import functools
 import logging
 from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -27,6 +28,8 @@ logger = logging.getLogger(__name__)
 _FIRST_EVENTS = 5
 _ENTRIES_SEARCHED = 200
 """For a file's first events with jets."""
+_BYTES_AT_ONCE = {"cpu": 2**22, "cuda": 2**27}
+"""Of branches. More would outgrow a CPU's cache, and less would leave a GPU partly idle."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,8 @@ class Outcome:
     found: set[int] = field(default_factory=set)
     """Those of the task's `sought` events that it met."""
     probe: Probe | None = None
+    device: str = ""
+    """What it was computed on."""
     user_files: dict[str, str | None] = field(default_factory=dict)
 
 
@@ -104,24 +109,52 @@ def run_task(job: Job[Any], task: Task, settings: PlanSettings) -> Outcome:
     keep_freed_memory()
     outcome, sums = Outcome(), Sums(job.binnings(task.shared_columns))
     files_read: set[str] = set()
-    for start in range(task.start, task.stop, settings.chunk_size):
-        stop = min(start + settings.chunk_size, task.stop)
-        load = functools.partial(_load, job, task, start, stop, settings.timeout)
-        try:
-            loaded = retrying(load, task.file.path, settings.retries)
-        except ReadError as error:
-            outcome.failed.append((start, stop, str(error)))
-            continue
-        outcome.tables += job.add(loaded, sums)
-        outcome.finished.append((start, stop))
-        logger.debug("Summed entries %d to %d of %s", start, stop, task.file.path)
+    unfinished: Callable[[], list[pa.Table]] = list
+    # Each chunk is read before the one before it is finished, which a GPU computes meanwhile.
+    for loaded in _read_chunks(job, task, settings, outcome):
+        outcome.tables += unfinished()
+        unfinished = job.start(loaded, sums)
+        chunk = loaded.chunk
+        logger.debug("Summing entries %d to %d of %s", chunk.start, chunk.stop, task.file.path)
         files_read |= loaded.user.files_read
         if job.user.has_functions and outcome.probe is None:
-            outcome.probe = Probe(start, stop, loaded.user.digest())
-        outcome.found |= job.find_events(loaded.chunk, task.record, task.sought)
+            outcome.probe = Probe(chunk.start, chunk.stop, loaded.user.digest())
+        outcome.found |= job.find_events(chunk, task.record, task.sought)
+    outcome.tables += unfinished()
     outcome.contents, outcome.counts = sums.contents(), sums.counts
     outcome.user_files = {path: file_digest(path) for path in files_read}
+    outcome.device = job.device.title
     return outcome
+
+
+def _read_chunks(
+    job: Job[Any], task: Task, settings: PlanSettings, outcome: Outcome
+) -> Iterator[Loaded]:
+    """Yield the task's entries, and note in `outcome` which of its chunks were read.
+
+    Unless the user chose their size, several chunks are read as one, to suit the device.
+    """
+    size = settings.entries_in_a_chunk
+    chunks = [(first, min(first + size, task.stop)) for first in range(task.start, task.stop, size)]
+    together, may_join = 1, settings.chunk_size is None
+    while chunks:
+        some = chunks[:together]
+        start, stop = some[0][0], some[-1][1]
+        load = functools.partial(_load, job, task, start, stop, settings.timeout)
+        try:
+            loaded = retrying(load, task.file.path, settings.retries if len(some) == 1 else 0)
+        except ReadError as error:
+            if len(some) == 1:
+                outcome.failed.append((*chunks.pop(0), str(error)))
+            # One by one, no more is lost than is damaged.
+            together, may_join = 1, False
+            continue
+        del chunks[: len(some)]
+        outcome.finished += some
+        if may_join:
+            each = loaded.chunk.bytes_read() / len(some)
+            together = max(int(_BYTES_AT_ONCE[job.device.name] / each), 1)
+        yield loaded
 
 
 def probe_again(job: Job[Any], task: Task, settings: PlanSettings) -> str | None:

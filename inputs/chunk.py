@@ -9,6 +9,8 @@ import numpy as np
 
 from jetsieve.errors import InputError
 from jetsieve.inputs.sources.base import Source
+from jetsieve.kernels.arrays import Array, Integers
+from jetsieve.kernels.jagged import unpack
 
 _SELECTOR = re.compile(r"(.+)\[(\w{1,40})\]", re.ASCII)
 
@@ -34,6 +36,8 @@ class Chunk:
         self.first_entry = start if first_entry is None else first_entry
         """Where the chunk begins in its file. NanoEvents are themselves a part of one."""
         self._branches: dict[str, ak.Array] = {}
+        self._unpacked: dict[str, tuple[list[Integers], Array]] = {}
+        self._offsets: list[Integers] = []
 
     def __len__(self) -> int:
         return self.stop - self.start
@@ -66,6 +70,28 @@ class Chunk:
         require_branches(self.source, branches)
         if branches:
             self._branches |= self.source.read(branches, self.start, self.stop)
+
+    def unpacked(self, name: str) -> tuple[list[Integers], Array]:
+        """Return a branch's offsets for each level of lists, and the numbers inside."""
+        if name not in self._unpacked:
+            array = self[name]
+            try:
+                levels, flat = unpack(array, name)
+            except InputError as error:
+                raise self.error(str(error).rstrip(".")) from None
+            self._unpacked[name] = [self._shared(level) for level in levels], flat
+        return self._unpacked[name]
+
+    def _shared(self, offsets: Integers) -> Integers:
+        """A collection's branches get one array of offsets, which then goes to a GPU once."""
+        for known in self._offsets:
+            if known[-1] == offsets[-1] and np.array_equal(known, offsets):
+                return known
+        self._offsets.append(offsets)
+        return offsets
+
+    def bytes_read(self) -> int:
+        return sum(array.nbytes for array in self._branches.values())
 
     def halves(self) -> tuple["Chunk", "Chunk"]:
         half = len(self) // 2

@@ -1,16 +1,17 @@
 """The event record: events hold `jets`, and jets hold `tracks`, in mm and GeV."""
 
+import functools
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import awkward as ak
 import numpy as np
 
 from jetsieve.errors import InputError
 from jetsieve.inputs.chunk import Chunk
-from jetsieve.inputs.columns import Collection, unpack
+from jetsieve.inputs.columns import Collection
 from jetsieve.inputs.fileset import split_tree
 from jetsieve.inputs.layout import Layout, layout_for, load_layout
 from jetsieve.inputs.own_jets import jets
@@ -19,13 +20,32 @@ from jetsieve.inputs.selection import JetSelection
 from jetsieve.inputs.sources.opening import open_source
 from jetsieve.inputs.tracks import available_fields, read_tracks, track_branches
 from jetsieve.kernels.arrays import Array, Floats, Mask
-from jetsieve.kernels.jagged import join, record
+from jetsieve.kernels.counts import Count
+from jetsieve.kernels.device import CPU, Device, check_on_host, count
+from jetsieve.kernels.jagged import Lists, Spread, record, unpack
 from jetsieve.settings import takes_settings
 
 __all__ = ["MAX_JETS", "jet_branches", "jets", "read", "read_event_columns", "read_jets"]
 
 MAX_JETS = 1_000
 """Jets in an event. At a pile-up of 200 an event has under 100."""
+
+
+class ReadJets(NamedTuple):
+    """A chunk's selected jets, in mm and GeV."""
+
+    jets: Lists
+    """Each event's, in falling pT."""
+    tracks: Lists | None
+    """Each jet's."""
+    most_jets: int
+    """No event has more."""
+    counts: dict[str, Count]
+    """For the cut flow."""
+
+    def to_awkward(self) -> ak.Array:
+        nested = {} if self.tracks is None else {"tracks": self.tracks.to_awkward()}
+        return self.jets.to_awkward(**nested)
 
 
 @takes_settings(JetSelection)
@@ -66,7 +86,7 @@ def read(
         start, stop, _ = slice(entry_start, entry_stop).indices(source.entries)
         chunk = Chunk(source, start, max(start, stop))
         fields = available_fields(fitted) if fitted.tracks or "z" not in fitted.jets else None
-        selected, _ = read_jets(chunk, fitted, JetSelection(**selection), fields)
+        selected = read_jets(chunk, fitted, JetSelection(**selection), fields).to_awkward()
         return record({**read_event_columns(chunk, fitted), "jets": selected}, len(chunk))
 
 
@@ -99,7 +119,8 @@ def read_jets(
     selection: JetSelection,
     track_fields: Sequence[str] | None,
     mask: Any = None,
-) -> tuple[ak.Array, dict[str, int]]:
+    device: Device = CPU,
+) -> ReadJets:
     """Read the small-radius jets of a chunk.
 
     Args:
@@ -108,54 +129,56 @@ def read_jets(
         selection: The cuts on pT and η.
         track_fields: The tracks' fields to read, or None for no tracks.
         mask: A further selection, with one value for each event or for each jet in the file.
-
-    Returns:
-        Each event's selected jets in falling pT, in mm and GeV, and counts for the cut flow.
+        device: Where to select and link, and where the result is.
     """
     chunk.load(jet_branches(layout, track_fields, chunk.source.path))
-    rows = _jet_rows(chunk, layout)
+    rows, most_jets = _jet_rows(chunk, layout, device)
     padding = rows.padding(layout.jets["pt"])
-    n_padding = 0 if padding is None else int(np.count_nonzero(padding))
+    n_padding = 0 if padding is None else count(padding)
     columns = _jet_columns(rows, layout, padding)
 
-    usable = np.ones(len(rows), bool)
-    for name in columns.keys() - {"true_z"}:
-        usable &= np.isfinite(columns[name])
+    usable = np.ones_like(columns["pt"], bool)
+    for name, column in columns.items():
+        if name != "true_z":
+            usable &= np.isfinite(column)
     if "sigma" in columns:
         usable &= columns["sigma"] > 0
     counts = {
         "jets_read": len(rows) - n_padding,
-        "jets_not_finite": int(np.count_nonzero(~usable)) - n_padding,
-        "jets_above_1_gev": int(np.count_nonzero(columns["pt"] > 1)),
+        "jets_not_finite": count(~usable) - n_padding,
+        "jets_above_1_gev": count(columns["pt"] > 1),
     }
     if mask is not None:
         usable &= rows.fit("the selection", *unpack(ak.Array(mask), "the selection"))
     offsets, chosen = selection.apply(rows.offsets, columns["pt"], columns["eta"], usable)
     fields: dict[str, Any] = {name: column.take(chosen) for name, column in columns.items()}
     if "true_z" in fields and not layout.fixed_vertex:
-        column = layout.jets["true_z"]
+        truth = layout.jets["true_z"]
         advice = " If the simulation does put a vertex there, add 'fixed_vertex: true'."
-        refusal = rows.refusal(column, chosen, advice)
-        refuse_false_vertex(offsets, fields["true_z"], refusal, layout.scale("z") * column.times)
-    fields["index"] = chosen - np.repeat(rows.offsets[:-1], np.diff(offsets))
+        refusal, scale = rows.refusal(truth, chosen, advice), layout.scale("z") * truth.times
+        check = functools.partial(refuse_false_vertex, refusal=refusal, scale=scale)
+        check_on_host(check, offsets, fields["true_z"])
+    fields["index"] = chosen - Spread(offsets, chosen)(rows.offsets[:-1])
+    tracks = None
     if track_fields is not None:
         tracks, counts["tracks_not_finite"] = read_tracks(
             layout, rows, columns, chosen, track_fields
         )
-        fields["tracks"] = join(tracks.offsets, record(tracks.columns, int(tracks.offsets[-1])))
-    return join(offsets, record(fields, len(chosen))), counts
+    return ReadJets(Lists(offsets, fields), tracks, most_jets, counts)
 
 
-def _jet_rows(chunk: Chunk, layout: Layout) -> Collection:
+def _jet_rows(chunk: Chunk, layout: Layout, device: Device) -> tuple[Collection, int]:
+    """Return all of the file's jets, and the most that an event has."""
     reference = layout.jets["pt"].branch[0]
-    rows = Collection(chunk, reference)
+    rows = Collection(chunk, reference, device)
     if len(rows.levels) != 1:
         raise chunk.error(f"{reference} is not one list of jets for each event")
-    sizes = np.diff(rows.offsets)
-    if sizes.max(initial=0) > MAX_JETS:
-        problem = f"the event has {sizes.max()} jets, and the limit is {MAX_JETS}"
+    sizes = np.diff(rows.levels[0])
+    most = int(sizes.max(initial=0))
+    if most > MAX_JETS:
+        problem = f"the event has {most} jets, and the limit is {MAX_JETS}"
         raise chunk.error(problem, int(sizes.argmax()), "Check the layout's jet branches.")
-    return rows
+    return rows, most
 
 
 def _jet_columns(rows: Collection, layout: Layout, padding: Mask | None) -> dict[str, Floats]:

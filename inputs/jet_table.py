@@ -5,7 +5,6 @@ import logging
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import awkward as ak
 import numpy as np
 
 from jetsieve.errors import InputError
@@ -16,7 +15,8 @@ from jetsieve.inputs.linking import link_tracks
 from jetsieve.inputs.physical import checked
 from jetsieve.inputs.sources.base import Source
 from jetsieve.kernels.arrays import Array, Floats, Mask
-from jetsieve.kernels.jagged import join, offsets_from, parents, record
+from jetsieve.kernels.device import CPU, Device, first_true
+from jetsieve.kernels.jagged import Lists, Spread, offsets_from, select_in_lists
 from jetsieve.kernels.missing import can_be_minus_one, sentinels_of
 
 logger = logging.getLogger(__name__)
@@ -140,7 +140,7 @@ def _column_of_branch(layout: Layout, branch: str) -> Column:
 
 
 def read_table(
-    chunk: Chunk, layout: Layout, columns: Mapping[str, Column]
+    chunk: Chunk, layout: Layout, columns: Mapping[str, Column], device: Device = CPU
 ) -> tuple[Collection, dict[str, Any]]:
     """Read the large-radius jets of a chunk.
 
@@ -149,15 +149,16 @@ def read_table(
         layout: Their layout.
         columns: From `find_columns`. The first decides how many jets there are. If it is the pT,
             the padding at the end of each event is dropped.
+        device: Where the result is to be.
 
     Returns:
         The jets, and their (jets,) columns in GeV, with NaN for what was not measured. Each is of
-        floats that hold its stored values exactly, and `weight` is float64. `constituents` is an
-        Awkward array with a list for each jet.
+        floats that hold its stored values exactly, and `weight` is float64. `constituents` is
+        `Lists`, with one for each jet.
     """
     chunk.load(branch for column in columns.values() for branch in column.branches)
     first_name, first = next(iter(columns.items()))
-    jets = Collection(chunk, first.branch[0])
+    jets = Collection(chunk, first.branch[0], device)
     if len(jets.levels) > 1:
         raise chunk.error(f"{first_name} is a list of lists, and not one number for each jet")
     padding = jets.padding(first) if (first.unit_of or first_name) == "pt" else None
@@ -170,7 +171,9 @@ def read_table(
     for name, column in columns.items():
         if name == "constituents":
             constituents = _constituents(jets, layout, padding)
-            table[name] = constituents if real is jets else constituents[real.stored_rows]
+            table[name] = (
+                constituents if real.stored_rows is None else constituents.take(real.stored_rows)
+            )
             continue
         quantity = column.unit_of or name
         scale = layout.scale(quantity)
@@ -185,14 +188,18 @@ def read_table(
 def _at_the_end(jets: Collection, padding: Mask) -> Mask:
     """Only padding that no jet follows is dropped, so that each jet keeps its position."""
     jets_before = offsets_from(~padding)
-    at_the_end: Mask = jets_before[:-1] == jets_before[jets.offsets[1:]][parents(jets.offsets)]
+    before_next_event = Spread(jets.offsets, len(jets))(jets_before.take(jets.offsets[1:]))
+    at_the_end: Mask = jets_before[:-1] == before_next_event
     return at_the_end
 
 
 def _as_floats(chunk: Chunk, name: str, flat: Array) -> Floats:
-    if flat.dtype.kind in "iu" and flat.itemsize == 8 and len(flat):
-        largest = max(-int(flat.min()), int(flat.max()))
-        if largest > _LARGEST_EXACT_INTEGER:
+    if flat.dtype.kind in "iu" and flat.dtype.itemsize == 8:
+        too_large = flat > _LARGEST_EXACT_INTEGER
+        if flat.dtype.kind == "i":
+            too_large |= flat < -_LARGEST_EXACT_INTEGER
+        if first_true(too_large) is not None:
+            largest = max(-int(flat.min()), int(flat.max()))
             raise chunk.error(
                 f"{name} reaches {largest}, which a float cannot hold exactly",
                 cure="Leave the column out: the saved 'file' and 'entry' identify each jet.",
@@ -201,22 +208,23 @@ def _as_floats(chunk: Chunk, name: str, flat: Array) -> Floats:
     return flat.astype(np.result_type(flat, least), copy=False)
 
 
-def _constituents(jets: Collection, layout: Layout, empty_jets: Mask | None) -> ak.Array:
+def _constituents(jets: Collection, layout: Layout, empty_jets: Mask | None) -> Lists:
     pt = layout.constituents["pt"]
-    rows = Collection(jets.chunk, pt.branch[0])
+    rows = Collection(jets.chunk, pt.branch[0], jets.device)
     offsets, index = link_tracks(
         layout.constituent_link, jets, rows, "constituents", empty_jets, rows.empty(pt)
     )
     padding = rows.padding(pt)
     if padding is not None:
-        index = np.arange(len(rows)) if index is None else index
-        keep = ~padding[index]
-        offsets, index = offsets_from(keep)[offsets], index[keep]
+        offsets, kept = select_in_lists(
+            offsets, ~(padding if index is None else padding.take(index))
+        )
+        index = kept if index is None else index.take(kept)
     fields: dict[str, Floats] = {}
     for name, column in layout.constituents.items():
         scale = layout.scale(name)
         flat = rows.column(column, scale).astype(np.float32, copy=False)
         if index is not None:
-            flat = flat[index]
+            flat = flat.take(index)
         fields[name] = checked(name, flat, rows.refusal(column, index), scale * column.times)
-    return join(offsets, record(fields, int(offsets[-1])))
+    return Lists(offsets, fields)

@@ -5,8 +5,9 @@ import numpy as np
 from jetsieve.inputs.columns import Collection
 from jetsieve.inputs.layout import Link
 from jetsieve.kernels.arrays import Integers, Mask
-from jetsieve.kernels.cone import first_repeat, group_by_owner
-from jetsieve.kernels.jagged import offsets_from, parents
+from jetsieve.kernels.cone import group_by_owner, repeats_a_track
+from jetsieve.kernels.device import first_true, maybe
+from jetsieve.kernels.jagged import Spread, compact, offsets_from, parents
 
 
 def link_tracks(
@@ -39,8 +40,8 @@ def link_tracks(
             cure="A list for each jet is 'nested'; the other links take one list for each event.",
         )
     if link.by == "nested":
-        jets.fit(f"the {word}", tracks.levels[:-1], np.empty(0))
-        return tracks.levels[-1], None
+        jets.require_same_lists(f"the {word}", tracks.levels[:-1])
+        return jets.device.put(tracks.levels[-1]), None
     if link.count:
         return _by_count(link.count, jets, tracks, word, empty_jets, empty_tracks)
     if link.track:
@@ -49,10 +50,10 @@ def link_tracks(
     # A track with a NaN for its pT stays with its jet, so that it is counted as not finite.
     dead = None
     if empty_tracks is not None:
-        n_jets = np.diff(jets.offsets)[parents(tracks.offsets)]
+        n_jets = Spread(tracks.offsets, len(tracks))(np.diff(jets.offsets))
         dead = empty_tracks & ~(tracks.branch(link.jet) < n_jets)
     owner = _targets(tracks, link.jet, jets, dead)
-    return group_by_owner(owner, len(jets))
+    return group_by_owner(tracks.offsets, owner, jets.offsets, len(jets))
 
 
 def _by_count(
@@ -66,18 +67,17 @@ def _by_count(
     ignored = None if empty_jets is None else empty_jets & ~(jets.branch(branch) > 0)
     counts = _integers(jets, branch, ignored)
     offsets = offsets_from(counts)
-    counted = np.diff(offsets[jets.offsets])
+    counted = np.diff(offsets.take(jets.offsets))
     wrong = counted != np.diff(tracks.offsets)
     index = None
-    if wrong.any() and empty_tracks is not None:
+    if empty_tracks is not None and maybe(wrong):
         # An event whose count is right may have a track without pT among the counted ones.
-        keep = ~(empty_tracks & wrong[parents(tracks.offsets)])
-        wrong = counted != np.diff(offsets_from(keep)[tracks.offsets])
-        index = np.flatnonzero(keep)
-    wrong[parents(jets.offsets)[counts < 0]] = True
-    if wrong.any():
-        problem = f"{branch} does not add up to the number of {word}"
-        raise jets.chunk.error(problem, int(wrong.argmax()))
+        before, index = compact(~(empty_tracks & Spread(tracks.offsets, len(tracks))(wrong)))
+        wrong = counted != np.diff(before.take(tracks.offsets))
+    negative = first_true(counts < 0)
+    event = first_true(wrong) if negative is None else jets.event_of(negative)
+    if event is not None:
+        raise jets.chunk.error(f"{branch} does not add up to the number of {word}", event)
     return offsets, index
 
 
@@ -85,7 +85,7 @@ def _by_table(
     link: Link, jets: Collection, tracks: Collection, word: str
 ) -> tuple[Integers, Integers]:
     assert link.track
-    rows = Collection(jets.chunk, link.track)
+    rows = Collection(jets.chunk, link.track, jets.device)
     if len(rows.levels) != (1 if link.jet else 2):
         raise jets.chunk.error(
             f"{link.track} is neither one list for each event, with 'jet' beside it, nor one for "
@@ -96,15 +96,16 @@ def _by_table(
     if link.jet:
         owner = _targets(rows, link.jet, jets, dead)
     else:
-        jets.fit(link.track, rows.levels[:1], np.empty(0))
-        owner = parents(rows.levels[1])
-    offsets, order = group_by_owner(np.where(track < 0, -1, owner), len(jets))
-    index = track[order]
-    jet = first_repeat(offsets, index, len(tracks))
-    if jet >= 0:
+        jets.require_same_lists(link.track, rows.levels[:1])
+        owner = parents(jets.device.put(rows.levels[1]), len(rows))
+    owner = np.where(track < 0, -1, owner)
+    offsets, order = group_by_owner(rows.offsets, owner, jets.offsets, len(jets))
+    index = track.take(order)
+    event = first_true(repeats_a_track(jets.offsets, (offsets, index), tracks.offsets, len(tracks)))
+    if event is not None:
         raise jets.chunk.error(
             f"{link.track} gives a jet one of its {word} twice",
-            jets.event_of(jet),
+            event,
             "If the table is padded, pad it with -1, or name under 'live' a branch that is zero "
             "for the padding.",
         )
@@ -117,27 +118,24 @@ def _integers(rows: Collection, branch: str, ignored: Mask | None) -> Integers:
     if ignored is not None:
         flat = np.where(ignored, 0, flat)
     if flat.dtype.kind == "f":
-        broken = ~np.isfinite(flat) | (flat != np.rint(flat))
-        if broken.any():
-            event = rows.event_of(int(broken.argmax()))
-            raise rows.chunk.error(f"{branch} is not a whole number", event)
+        row = first_true(~np.isfinite(flat) | (flat != np.rint(flat)))
+        if row is not None:
+            raise rows.chunk.error(f"{branch} is not a whole number", rows.event_of(row))
     return flat.astype(np.int64)
 
 
 def _targets(rows: Collection, branch: str, targets: Collection, dead: Mask | None) -> Integers:
     """Turn indices within the event into indices into the flat `targets`; -1 points nowhere."""
-    local, event = _integers(rows, branch, dead), parents(rows.offsets)
+    local, spread = _integers(rows, branch, dead), Spread(rows.offsets, len(rows))
     points = local >= 0
     if dead is not None:
         points &= ~dead
-    sizes = np.diff(targets.offsets)[event]
-    beyond = points & (local >= sizes)
-    if beyond.any():
-        row = beyond.argmax()
+    sizes = spread(np.diff(targets.offsets))
+    if (row := first_true(points & (local >= sizes))) is not None:
         raise rows.chunk.error(
             f"the link {branch} is out of range: it is {local[row]}, and there are {sizes[row]} to "
             "point at",
-            int(event[row]),
+            rows.event_of(row),
             "Were the collections filtered after the links were made? A link by cone needs none.",
         )
-    return np.where(points, local + targets.offsets[event], -1)
+    return np.where(points, local + spread(targets.offsets[:-1]), -1)

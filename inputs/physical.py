@@ -9,6 +9,7 @@ import numpy as np
 from jetsieve.errors import InputError
 from jetsieve.kernels.arrays import Array, Floats, Integers, Mask
 from jetsieve.kernels.cone import wrap_phi
+from jetsieve.kernels.device import first_true, gpu_of
 from jetsieve.kernels.jagged import parents
 from jetsieve.kernels.missing import is_filler
 
@@ -53,16 +54,17 @@ def checked(field: str, values: Array, refusal: Refusal, scale: float = 1.0) -> 
     if field not in _RANGES or not len(values):
         return values
     low, high, rule = _RANGES[field]
-    least, most = np.fmin.reduce(values), np.fmax.reduce(values)
+    # The CPU skips what the extremes rule out. A GPU would have to be waited for.
+    least, most = -math.inf, math.inf
+    if not gpu_of(values):
+        least, most = np.fmin.reduce(values), np.fmax.reduce(values)
     if least < low or most > high:
-        rows = np.flatnonzero((values < low) | (values > high))
-        stored = _as_stored(values[rows], scale)
-        filler = is_filler(stored)
-        if rule and not filler.all():
-            first = filler.argmin()
-            raise refusal(f"is {stored[first]:g}, but {rule}", int(rows[first]))
-        values = values.astype(np.result_type(values, np.float32))
-        values[rows[filler]] = np.nan
+        outside = (values < low) | (values > high)
+        stored = _as_stored(values, scale)
+        filler = outside & is_filler(stored)
+        if rule and (row := first_true(outside & ~filler)) is not None:
+            raise refusal(f"is {stored[row]:g}, but {rule}", row)
+        values = np.where(filler, np.nan, values.astype(np.result_type(values, np.float32)))
     if field in ("phi", "dphi") and (least < -_ROUNDED_PI or most > _ROUNDED_PI):
         values = np.where(np.abs(values) > _ROUNDED_PI, wrap_phi(values), values)
     return values
@@ -72,17 +74,24 @@ def _as_stored(values: Array, scale: float) -> Floats:
     """Undo a change of units, and its rounding of whole numbers."""
     stored = values.astype(np.float64) / scale
     whole = np.rint(stored)
-    return np.where(np.isclose(stored, whole, rtol=1e-6, atol=0), whole, stored)
+    with np.errstate(invalid="ignore"):
+        return np.where(abs(stored - whole) <= 1e-6 * abs(whole), whole, stored)
+
+
+def may_hold_padding(pt: Array) -> bool:
+    """Return False for a stored pT on the host that is all positive."""
+    return bool(len(pt) and np.fmin.reduce(pt) <= 0)
+
+
+def is_padding(pt: Array) -> Mask:
+    """Return the empty slots of a stored pT, which hold 0, -1, -999 or the like."""
+    padding: Mask = (pt == 0) | ((pt < 0) & is_filler(pt))
+    return padding
 
 
 def find_padding(pt: Array) -> Mask | None:
-    """Return the empty slots of a stored pT, which hold 0, -1, -999 or the like, or None."""
-    if not len(pt) or not np.fmin.reduce(pt) <= 0:
-        return None
-    padding: Mask = pt == 0
-    negative = np.flatnonzero(pt < 0)
-    padding[negative] = is_filler(pt[negative])
-    return padding
+    """As `is_padding`, for a host array; None if it has no such slot."""
+    return is_padding(pt) if may_hold_padding(pt) else None
 
 
 def refuse_false_vertex(offsets: Integers, true_z: Array, refusal: Refusal, scale: float) -> None:

@@ -4,8 +4,9 @@ import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat
 
 from jetsieve.kernels.arrays import Floats, Integers, Mask
-from jetsieve.kernels.compile import cpu_kernel
-from jetsieve.kernels.jagged import offsets_from
+from jetsieve.kernels.compile import formula
+from jetsieve.kernels.jagged import select_in_lists
+from jetsieve.kernels.launch import ForEach
 from jetsieve.settings import Settings
 
 
@@ -20,18 +21,22 @@ class JetSelection(Settings):
     ) -> tuple[Integers, Integers]:
         """Return the selected jets' offsets, and their index in falling pT within each event."""
         keep = (pt > self.min_pt) & (pt < np.inf) & (np.abs(eta) < self.max_eta) & also
-        selected, index = offsets_from(keep)[offsets], np.flatnonzero(keep)
-        _sort_by_pt(selected, index, pt)
+        selected, index = select_in_lists(offsets, keep)
+        _sort_each(selected, index, pt)
         return selected, index
 
 
-@cpu_kernel
-def _sort_by_pt(offsets: Integers, index: Integers, pt: Floats) -> None:
+@formula
+def _sort_by_pt(
+    event: int, _reals: Floats, _integers: Integers, offsets: Integers, index: Integers, pt: Floats
+) -> None:
     # Files are nearly always in order, and then an insertion sort is a single pass.
-    for event in range(len(offsets) - 1):
-        for place in range(offsets[event] + 1, offsets[event + 1]):
-            jet = index[place]
-            while place > offsets[event] and pt[index[place - 1]] < pt[jet]:
-                index[place] = index[place - 1]
-                place -= 1
-            index[place] = jet
+    for start in range(offsets[event] + 1, offsets[event + 1]):
+        jet, place = index[start], start
+        while place > offsets[event] and pt[index[place - 1]] < pt[jet]:
+            index[place] = index[place - 1]
+            place -= 1
+        index[place] = jet
+
+
+_sort_each = ForEach(_sort_by_pt, grain=500_000)

@@ -12,8 +12,10 @@ from jetsieve.inputs.layout import Column, Layout
 from jetsieve.inputs.linking import link_tracks
 from jetsieve.inputs.physical import checked
 from jetsieve.kernels.arrays import Floats, Integers, Mask
-from jetsieve.kernels.cone import from_jet, group_by_owner, nearest_jet
-from jetsieve.kernels.jagged import Lists, gather, offsets_from, take_lists
+from jetsieve.kernels.cone import group_by_owner, nearest_jet, wrap_phi
+from jetsieve.kernels.counts import Count
+from jetsieve.kernels.device import count, first_true
+from jetsieve.kernels.jagged import Lists, Spread, gather, select_in_lists, take_lists
 
 TRACK_FIELDS = ("z", "z_error", "pt", "deta", "dphi", "d0", "chi2", "ndof", "q_over_p")
 MAX_TRACKS = 5_000
@@ -25,8 +27,7 @@ def _q_over_p(charge: Floats, pt: Floats, eta: Floats) -> Floats:
     momentum: Floats = np.exp(eta)
     momentum += 1 / momentum
     momentum *= pt
-    np.divide(2 * charge, momentum, out=momentum)
-    return momentum
+    return 2 * charge / momentum
 
 
 _DERIVED: dict[str, tuple[tuple[str, ...], Callable[..., Floats]]] = {
@@ -34,8 +35,8 @@ _DERIVED: dict[str, tuple[tuple[str, ...], Callable[..., Floats]]] = {
     "eta": (("theta",), lambda theta: -np.log(np.tan(theta / 2))),
     "pt": (("theta", "q_over_p"), lambda theta, q_over_p: np.sin(theta) / np.abs(q_over_p)),
     "q_over_p": (("charge", "pt", "eta"), _q_over_p),
-    "deta": (("eta", "jet.eta"), lambda eta, jets: from_jet(jets[0], eta, jets[1], False)),
-    "dphi": (("phi", "jet.phi"), lambda phi, jets: from_jet(jets[0], phi, jets[1], True)),
+    "deta": (("eta", "jet.eta"), np.subtract),
+    "dphi": (("phi", "jet.phi"), lambda phi, jet_phi: wrap_phi(phi - jet_phi)),
 }
 """How to make a field that a layout does not name, and from what."""
 
@@ -93,7 +94,7 @@ def read_tracks(
     jet_columns: Mapping[str, Floats],
     chosen: Integers,
     fields: Sequence[str],
-) -> tuple[Lists, int]:
+) -> tuple[Lists, Count]:
     """Return the tracks of the `chosen` flat jets, and the number with no finite direction.
 
     `jet_columns` holds all jets, since a track belongs to its nearest one, selected or not.
@@ -103,41 +104,43 @@ def read_tracks(
     chunk = jets.chunk
     branches = track_branches(layout, fields, chunk.source.path)
     own = [branch for branch in branches if branch not in layout.link.branches]
-    tracks = Collection(chunk, max(own, key=lambda branch: chunk[branch].ndim))
+    deepest = max(own, key=lambda branch: len(chunk.unpacked(branch)[0]))
+    tracks = Collection(chunk, deepest, jets.device)
     usable = _usable(layout, tracks)
 
-    lost = 0
+    lost: Count = 0
     linked: Integers | None
     if layout.link.by == "cone" and len(tracks.levels) == 1:
-        rows = np.arange(len(tracks)) if usable is None else np.flatnonzero(usable)
+        row_offsets, rows = tracks.offsets, jets.device.arange(len(tracks))
+        if usable is not None:
+            row_offsets, rows = select_in_lists(tracks.offsets, usable)
         eta, phi = (_make(field, layout, tracks, rows, {}) for field in ("eta", "phi"))
-        lost = int(np.count_nonzero(~np.isfinite(eta + phi)))
-        row_offsets = np.searchsorted(rows, tracks.offsets)
+        lost = count(~np.isfinite(eta + phi))
         directions = jet_columns["eta"], jet_columns["phi"]
         owner = nearest_jet(jets.offsets, *directions, row_offsets, eta, phi, layout.link.radius)
-        offsets, order = group_by_owner(owner, len(jets))
-        linked, usable = rows[order], None
+        offsets, order = group_by_owner(row_offsets, owner, jets.offsets, len(jets))
+        linked, usable = rows.take(order), None
     else:
         empty_jets = jets.empty(layout.jets["pt"])
         empty_tracks = next(map(tracks.empty, _marks_padding(layout)), None)
         offsets, linked = link_tracks(layout.link, jets, tracks, "tracks", empty_jets, empty_tracks)
 
-    offsets, index = take_lists(offsets, chosen)
+    offsets, index = take_lists(offsets, chosen, len(tracks if linked is None else linked))
     if linked is not None:
         index = linked.take(index)
     if usable is not None:
-        keep = usable.take(index)
-        offsets, index = offsets_from(keep)[offsets], index[keep]
+        offsets, kept = select_in_lists(offsets, usable.take(index))
+        index = index.take(kept)
     counts = np.diff(offsets)
-    if counts.max(initial=0) > MAX_TRACKS:
+    if (jet := first_true(counts > MAX_TRACKS)) is not None:
         raise chunk.error(
-            f"a jet has {counts.max()} tracks, and the limit is {MAX_TRACKS}",
-            jets.event_of(chosen[counts.argmax()]),
+            f"a jet has {counts[jet]} tracks, and the limit is {MAX_TRACKS}",
+            jets.event_of(chosen[jet]),
             "Check the layout's link.",
         )
-    made = {
-        f"jet.{k}": (offsets, jet_columns[k][chosen]) for k in ("eta", "phi") if k in jet_columns
-    }
+    spread = Spread(offsets, index)
+    angles = (name for name in ("eta", "phi") if name in jet_columns)
+    made = {f"jet.{name}": spread(jet_columns[name].take(chosen)) for name in angles}
     columns = {field: _make(field, layout, tracks, index, made) for field in fields}
     return Lists(offsets, columns), lost
 

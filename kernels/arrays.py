@@ -1,6 +1,6 @@
 """The types of arrays.
 
-They are written as NumPy's. Where a function says that it runs on either device, a CuPy array of
+They are written as NumPy's. Where a function says that it runs on either device, a `GpuArray` of
 the same dtype will do.
 """
 

@@ -1,45 +1,69 @@
-"""The bin of a value, on either device. Bin 0 is the underflow, and a bin holds its lower edge."""
+"""The bin of a value, on either device.
+
+Bin 0 is the underflow, which also takes NaN. A bin holds its lower edge.
+"""
+
+import functools
 
 import numpy as np
 
-from jetsieve.kernels import device
 from jetsieve.kernels.arrays import Array, Floats, Integers
-from jetsieve.kernels.compile import cpu_kernel, formula, span
-from jetsieve.kernels.launch import ForEach
+from jetsieve.kernels.compile import formula, span
+from jetsieve.kernels.device import device_of
+from jetsieve.kernels.launch import Elementwise, ForEach
 
-_BLOCK = 256
+_GUIDE_BITS = 16
+"""The leading bits of a float32, by which a value's bin is first looked up."""
+_SHIFT = 32 - _GUIDE_BITS
 
 
 def bin_index(edges: Floats, x: Array) -> Integers:
     """Return the bin of each of `x`, which may be on a GPU. `edges` are on the host."""
-    home = device.device_of(x)
-    if home.name == "cuda":
-        found: Integers = home.xp.searchsorted(home.constant(edges), x, side="right")
-        return found
-    index = np.zeros(len(x), np.int64)
-    # Padded to a power of two, the search needs no bounds check.
-    padded = np.full(2 ** len(edges).bit_length(), np.nan)
-    padded[: len(edges)] = edges
-    _search(padded, x, index)
+    here = device_of(x)
+    tables = _guided(np.asarray(edges, np.float64).tobytes())
+    values = x if x.dtype == np.float32 else x.astype(np.float64, copy=False)
+    return _each_value([values], *map(here.constant, tables))
+
+
+@functools.lru_cache(maxsize=256)
+def _guided(edge_bytes: bytes) -> tuple[Floats, Integers]:
+    """Return the edges, and the bins at which each small range of floats starts and ends.
+
+    Most ranges lie within one bin, and the others need a search of a step or two.
+    """
+    edges = np.frombuffer(edge_bytes)
+    first = np.arange(2**_GUIDE_BITS, dtype=np.uint32) << _SHIFT
+    start, end = first.view(np.float32), (first + (2**_SHIFT - 1)).view(np.float32)
+    with np.errstate(invalid="ignore", over="ignore"):
+        end = np.where(np.isnan(end), start, end)
+        # A float64 may have been rounded into the range.
+        low = np.nextafter(np.minimum(start, end), -np.inf).astype(np.float64)
+        high = np.nextafter(np.maximum(start, end), np.inf).astype(np.float64)
+    guide = np.stack([np.searchsorted(edges, x, side="right") for x in (low, high)], axis=1)
+    guide[np.isnan(start)] = 0
+    return np.append(edges, np.inf), guide.astype(np.uint32)
+
+
+@formula
+def _bin_of(entry: tuple[float], edges: Floats, guide: Integers) -> int:
+    x = entry[0]
+    row = np.uint64(np.float32(x).view(np.uint32) >> _SHIFT)
+    low, high = np.uint64(guide[row, 0]), np.uint64(guide[row, 1])
+    while high > low + np.uint64(1):
+        middle = (low + high) >> np.uint64(1)
+        is_above = edges[middle] <= x
+        low, high = (middle + np.uint64(1), high) if is_above else (low, middle)
+    index: int = np.int64(low) + ((edges[low] <= x) & (low < high))
     return index
 
 
-@cpu_kernel
-def _search(edges: Floats, x: Array, index: Integers) -> None:
-    # Many searches advance together, a step each, so none waits for its own last load.
-    for first in range(0, len(x), _BLOCK):
-        some, found = x[first : first + _BLOCK], index[first : first + _BLOCK]
-        step = len(edges) // 2
-        while step:
-            for k in range(len(some)):
-                found[k] += step * (edges[np.uint64(found[k] + step - 1)] <= some[k])
-            step //= 2
+_each_value = Elementwise(_bin_of, np.int64)
 
 
 def most_equal(offsets: Integers, x: Floats) -> Integers:
     """Return the size of each list's largest set of equal values. NaN equals nothing."""
-    most: Integers = device.module_of(x).zeros(len(offsets) - 1, "i4")
-    _most_equal_each(len(most), offsets, x, most)
+    most: Integers = np.empty_like(offsets, np.int32, shape=len(offsets) - 1)
+    _most_equal_each(offsets, x, most)
     return most
 
 
@@ -47,6 +71,7 @@ def most_equal(offsets: Integers, x: Floats) -> Integers:
 def _most_equal(
     row: int, _reals: Floats, _integers: Integers, offsets: Integers, x: Floats, most: Integers
 ) -> None:
+    most[row] = 0
     for first in span(offsets[row], offsets[row + 1]):
         equal = 0
         for other in span(first, offsets[row + 1]):

@@ -17,7 +17,7 @@ from jetsieve.kernels.arrays import Array
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-_SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+_SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.rglob("*.py")))))
 
 
 def versioned(function: F) -> F:
@@ -31,7 +31,9 @@ def versioned(function: F) -> F:
 
 def cpu_kernel(function: F, **options: Any) -> F:
     """Compile for the CPU. Kernels release the GIL, so plain threads run them in parallel."""
-    kernel = numba.njit(nogil=True, error_model="numpy", **options)(versioned(function))
+    # Nothing calls a kernel by its address, and the wrapper for that takes long to compile.
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    kernel = numba.njit(**options)(versioned(function))
     # In a container, neither the install nor the home folder may have room for a cache.
     with suppress(RuntimeError):
         kernel.enable_caching()
@@ -43,7 +45,8 @@ def formula(function: F) -> F:
 
     Without the runtime, passing an array costs no atomic reference count.
     """
-    return cast(F, register_jitable(_nrt=False, error_model="numpy", forceinline=True)(function))
+    options = {"_nrt": False, "error_model": "numpy", "forceinline": True, "no_cfunc_wrapper": True}
+    return cast(F, register_jitable(**options)(function))
 
 
 @formula
@@ -52,12 +55,11 @@ def span(start: int, stop: int) -> range:
     return range(numba.uint64(start), numba.uint64(stop))
 
 
-@cpu_kernel
 def aligned_zeros(shape: tuple[int, int, int], dtype: type[np.generic]) -> Array:
     """Zeros that start on a cache line. A vector that straddles two costs twice as much."""
     size = shape[0] * shape[1] * shape[2]
     memory = np.zeros(size + 64, dtype)
-    skip = np.int64(64 - memory.ctypes.data % 64) // memory.itemsize
+    skip = (64 - memory.ctypes.data % 64) // memory.itemsize
     return memory[skip : skip + size].reshape(shape)
 
 

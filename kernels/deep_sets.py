@@ -6,22 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jetsieve.kernels import device
 from jetsieve.kernels.arrays import Floats, Integers
-from jetsieve.kernels.compile import cpu_kernel
-from jetsieve.kernels.dense import (
-    GPU_LOAD,
-    OUTPUTS,
-    TILE,
-    Layer,
-    allocate_tiles,
-    apply_layers,
-    load_tile,
-    pack,
-    plain_forward,
-    round_up,
-    store_tile,
-)
+from jetsieve.kernels.compile import aligned_zeros, cpu_kernel
+from jetsieve.kernels.dense import TILE, apply_layers, load_tile, store_tile
+from jetsieve.kernels.device import gpu_of
+from jetsieve.kernels.layers import AT_ONCE, OUTPUTS, Layer, height_of, pack, round_up
 from jetsieve.kernels.threads import in_parallel
 
 
@@ -50,23 +39,19 @@ class DeepSets:
         """
         depths = len(self.track), len(self.jet)
         inputs = jet_x, track_x, offsets
-        if device.on_cuda(jet_x):
-            from jetsieve.kernels.deep_sets_cuda import fused_forward
+        if gpu := gpu_of(jet_x):
+            from jetsieve.kernels.gpu.deep_sets import gpu_forward
 
-            fused = fused_forward(*self._packed_for_gpu, depths, inputs)
-            return self.plain(*inputs) if fused is None else fused
+            return gpu_forward(gpu, *self._packed_for_gpu, depths, inputs)
+        weights, table = self._packed
         out = np.empty((len(self.head[-1].bias), jet_x.shape[1]), np.float32)
-        in_parallel(_forward, jet_x.shape[1], 4_000, *self._packed, depths, inputs, out)
-        return out
 
-    def plain(self, jet_x: Floats, track_x: Floats, offsets: Integers) -> Floats:
-        """The same by whole-array operations, in NumPy or CuPy, for layers of any width."""
-        xp = device.module_of(jet_x)
-        latent = plain_forward(self.track, track_x)
-        owner = xp.searchsorted(offsets, xp.arange(latent.shape[1]), side="right") - 1
-        pooled = xp.zeros((jet_x.shape[1], len(latent)), "f4")
-        xp.add.at(pooled, owner, latent.T)
-        return plain_forward(self.head, xp.concatenate([plain_forward(self.jet, jet_x), pooled.T]))
+        def fill(start: int, stop: int) -> None:
+            tiles = aligned_zeros((3, height_of(table), TILE), np.float32)
+            _forward(start, stop, (weights, table, tiles), depths, inputs, out)
+
+        in_parallel(fill, jet_x.shape[1], 4_000)
+        return out
 
     @functools.cached_property
     def _packed(self) -> tuple[Floats, Integers]:
@@ -78,7 +63,7 @@ class DeepSets:
         strides: list[int] = []
         for stack in (self.track, [*self.jet, *self.head]):
             widest = max(len(layer.bias) for layer in stack)
-            strides += [round_up(widest, GPU_LOAD)] * len(stack)
+            strides += [round_up(widest, AT_ONCE)] * len(stack)
         return pack(self.layers, strides)
 
 
@@ -86,24 +71,25 @@ class DeepSets:
 def _forward(
     start: int,
     stop: int,
-    weights: Floats,
-    table: Integers,
+    network: tuple[Floats, Integers, Floats],
     depths: tuple[int, int],
     inputs: tuple[Floats, Floats, Integers],
     out: Floats,
 ) -> None:
+    weights, table, tiles = network
     jet_x, track_x, offsets = inputs
     track_depth, jet_depth = depths
     track_layers = table[:track_depth]
     jet_layers = table[track_depth : track_depth + jet_depth]
     head_layers = table[track_depth + jet_depth :]
-    tiles = allocate_tiles(table, 3)
     latent = track_layers[-1, OUTPUTS]
     jet_width = jet_layers[-1, OUTPUTS] if len(jet_layers) else len(jet_x)
     pooled = tiles[2, :latent]
     for first in range(start, stop, TILE):
         jets = min(TILE, stop - first)
-        pooled[:] = 0
+        for feature in range(latent):
+            for jet in range(TILE):
+                pooled[feature, jet] = 0
         jet, last_track = 0, offsets[first + jets]
         for first_track in range(offsets[first], last_track, TILE):
             tracks = min(TILE, last_track - first_track)

@@ -5,9 +5,8 @@ Tiles stay in the first-level cache from the first layer to the last, and every 
 the same operations in the same order, so a row's result never depends on its batch.
 """
 
-import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
@@ -15,95 +14,54 @@ from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from jetsieve.kernels import device
 from jetsieve.kernels.arrays import Floats, Integers
 from jetsieve.kernels.compile import aligned_zeros, cpu_kernel, formula
+from jetsieve.kernels.device import gpu_of
+from jetsieve.kernels.layers import AT_ONCE, INPUTS, RELU, START, STRIDE, Layer, height_of, pack
 from jetsieve.kernels.threads import in_parallel
 
 _HAS_AVX512 = not config.CPU_NAME and binding.get_host_cpu_features().get("avx512f", False)
 TILE = 64 if _HAS_AVX512 else 16
 """Rows in a tile. With `_OUTPUTS` sums of this length, half of the vector registers are in use."""
-_OUTPUTS = 4
-GPU_LOAD = 4
-"""Weights that a GPU loads at once."""
-START, INPUTS, OUTPUTS, STRIDE, RELU = range(5)
-"""Columns of a packed table."""
-
-
-class Layer(NamedTuple):
-    """`weight @ x + bias`, and then a ReLU if `relu`."""
-
-    weight: Floats
-    """(outputs, inputs)."""
-    bias: Floats
-    relu: bool
-
-
-def round_up(number: int, multiple: int) -> int:
-    return math.ceil(number / multiple) * multiple
-
-
-def pack(layers: Sequence[Layer], strides: Sequence[int] | None = None) -> tuple[Floats, Integers]:
-    """Return all weights in one float32 buffer, and a table with a row for each layer.
-
-    A layer is stored as its bias and then one row for each input, each padded to its stride.
-    """
-    strides = strides or [round_up(len(layer.bias), _OUTPUTS) for layer in layers]
-    blocks, table, start = [], [], 0
-    for (weight, bias, relu), stride in zip(layers, strides, strict=True):
-        blocks.append(
-            np.pad(np.vstack([bias, weight.T]), ((0, 0), (0, stride - len(bias)))).ravel()
-        )
-        table.append((start, weight.shape[1], len(bias), stride, relu))
-        start += len(blocks[-1])
-    return np.concatenate(blocks).astype(np.float32), np.array(table, np.int32)
-
-
-def plain_forward(layers: Sequence[Layer], x: Floats) -> Floats:
-    """Apply layers to (features, rows) by matrix products, in NumPy or CuPy."""
-    here = device.device_of(x)
-    for layer in layers:
-        weight = here.constant(layer.weight).astype("f4", copy=False)
-        bias = here.constant(layer.bias).astype("f4", copy=False)
-        x = weight @ x + bias[:, None]
-        if layer.relu:
-            x = here.xp.maximum(x, 0)
-    return x
+_OUTPUTS = AT_ONCE
 
 
 class DenseStack:
     """Layers that are packed once and applied many times."""
 
     def __init__(self, layers: Sequence[Layer]) -> None:
-        self._layers = layers
+        self._n_outputs = len(layers[-1].bias)
         self._packed = pack(layers)
 
-    def __call__(self, x: Floats) -> Floats:
-        """Map float32 (features, rows) to (outputs, rows), on the array's device."""
-        if device.on_cuda(x):
-            return plain_forward(self._layers, x)
-        out = np.empty((len(self._layers[-1].bias), x.shape[1]), np.float32)
-        in_parallel(_forward, x.shape[1], 20_000, *self._packed, x, out)
-        return out
+    def __call__(self, inputs: Sequence[Floats]) -> Floats:
+        """Map a float32 column for each input to the first output, on the columns' device."""
+        if gpu := gpu_of(inputs[0]):
+            from jetsieve.kernels.gpu.dense import first_output
+
+            return first_output(gpu, *self._packed, inputs)
+        x = np.stack(inputs)
+        out = np.empty((self._n_outputs, x.shape[1]), np.float32)
+        in_parallel(_forward_range, x.shape[1], 20_000, *self._packed, x, out)
+        first: Floats = out[0]
+        return first
+
+
+def _forward_range(
+    start: int, stop: int, weights: Floats, table: Integers, x: Floats, out: Floats
+) -> None:
+    tiles = aligned_zeros((2, height_of(table), TILE), np.float32)
+    _forward(start, stop, weights, table, tiles, x, out)
 
 
 @cpu_kernel
 def _forward(
-    start: int, stop: int, weights: Floats, table: Integers, x: Floats, out: Floats
+    start: int, stop: int, weights: Floats, table: Integers, tiles: Floats, x: Floats, out: Floats
 ) -> None:
-    tiles = allocate_tiles(table, 2)
     for first in range(start, stop, TILE):
         rows = min(TILE, stop - first)
         load_tile(x, first, rows, tiles[0])
         side = apply_layers(weights, table, tiles, 0)
         store_tile(tiles[side], first, rows, out)
-
-
-@cpu_kernel
-def allocate_tiles(table: Integers, count: int) -> Floats:
-    """Return (count, features, TILE) zeros."""
-    height: int = types.int64(max(table[:, INPUTS].max(), table[:, STRIDE].max()))
-    return aligned_zeros((count, height, TILE), np.float32)
 
 
 @formula

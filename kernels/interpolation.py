@@ -1,13 +1,12 @@
 """Read fitted tables linearly, on either device."""
 
-import math
-
+import numpy as np
 from numba import uint64
 
-from jetsieve.kernels import device
 from jetsieve.kernels.arrays import Floats
 from jetsieve.kernels.compile import formula, span
-from jetsieve.kernels.launch import ForEach
+from jetsieve.kernels.launch import Elementwise
+from jetsieve.kernels.special import logistic
 
 Triple = tuple[Floats, Floats, Floats]
 
@@ -20,9 +19,7 @@ def logistic_of_table(points: Triple, nodes: Triple, logits: Floats) -> Floats:
         nodes: The rising float64 positions of the table's nodes along each axis.
         logits: The table, in float32.
     """
-    out: Floats = device.module_of(logits).empty(len(points[0]), "f4")
-    _logistic_each(len(out), logits, points, nodes, out)
-    return out
+    return logistic(_logit_each(points, logits, *nodes)).astype(np.float32)
 
 
 @formula
@@ -45,12 +42,12 @@ def _between(low: float, high: float, fraction: float) -> float:
 
 
 @formula
-def _logistic(
-    point: int, _r: Floats, _i: Floats, logits: Floats, points: Triple, nodes: Triple, out: Floats
-) -> None:
-    i, u = _locate(nodes[0], points[0][point])
-    j, v = _locate(nodes[1], points[1][point])
-    k, w = _locate(nodes[2], points[2][point])
+def _logit(
+    point: tuple[float, float, float], logits: Floats, first: Floats, second: Floats, third: Floats
+) -> float:
+    i, u = _locate(first, point[0])
+    j, v = _locate(second, point[1])
+    k, w = _locate(third, point[2])
     lower = _between(
         _between(logits[i, j, k], logits[i, j, k + 1], w),
         _between(logits[i, j + 1, k], logits[i, j + 1, k + 1], w),
@@ -61,7 +58,7 @@ def _logistic(
         _between(logits[i + 1, j + 1, k], logits[i + 1, j + 1, k + 1], w),
         v,
     )
-    out[point] = 1.0 / (1.0 + math.exp(-_between(lower, upper, u)))
+    return _between(lower, upper, u)
 
 
 def along_rows(table: Floats, rows: Floats, places: Floats) -> Floats:
@@ -73,9 +70,7 @@ def along_rows(table: Floats, rows: Floats, places: Floats) -> Floats:
         places: Each point's column, in float64. Beyond a row's ends, the result keeps the
             point's distance from the end.
     """
-    out: Floats = device.module_of(table).empty(len(places))
-    _along_rows_each(len(out), table, rows, places, out)
-    return out
+    return _along_rows_each([rows, places], table)
 
 
 @formula
@@ -86,15 +81,13 @@ def _whole_part(x: float, highest: int) -> int:
 
 
 @formula
-def _along_rows(
-    point: int, _r: Floats, _i: Floats, table: Floats, rows: Floats, places: Floats, out: Floats
-) -> None:
-    row = _whole_part(rows[point], table.shape[0] - 1)
-    column = _whole_part(places[point], table.shape[1] - 2)
-    beyond = places[point] - column
+def _along_rows(point: tuple[float, float], table: Floats) -> float:
+    row = _whole_part(point[0], table.shape[0] - 1)
+    column = _whole_part(point[1], table.shape[1] - 2)
+    beyond = point[1] - column
     fraction = min(max(beyond, 0.0), 1.0)
-    out[point] = _between(table[row, column], table[row, column + 1], fraction) + beyond - fraction
+    return _between(table[row, column], table[row, column + 1], fraction) + beyond - fraction
 
 
-_logistic_each = ForEach(_logistic, grain=50_000)
-_along_rows_each = ForEach(_along_rows, grain=500_000)
+_logit_each = Elementwise(_logit, np.float64, is_costly=True, grain=50_000)
+_along_rows_each = Elementwise(_along_rows, np.float64)

@@ -9,51 +9,133 @@ import numpy as np
 
 from jetsieve.errors import InputError
 from jetsieve.kernels.arrays import Array, Floats, Integers, Mask
-from jetsieve.kernels.compile import cpu_kernel, span
-from jetsieve.kernels.device import Device, module_of
+from jetsieve.kernels.compile import cpu_kernel, formula, span
+from jetsieve.kernels.device import Device, gpu_of, maybe, module_of, to_host
+from jetsieve.kernels.launch import Elementwise
 
 
 def offsets_from(counts: Integers | Mask) -> Integers:
     """Return the (N + 1,) offsets of N lists with the given lengths."""
+    if gpu_of(counts):
+        return lists_of(counts, 0)[0]
     xp = module_of(counts)
     offsets: Integers = xp.zeros(len(counts) + 1, np.int64)
     xp.cumsum(counts, out=offsets[1:])
     return offsets
 
 
-def parents(offsets: Integers) -> Integers:
-    """Return, for each element, the index of the list that holds it."""
-    xp = module_of(offsets)
-    if xp is np:
+def compact(keep: Mask) -> tuple[Integers, Integers]:
+    """Return how many entries are kept before each and in all, and the index of those kept."""
+    if gpu := gpu_of(keep):
+        return gpu.scan(keep, len(keep), with_index=True)
+    before, index = np.empty((2, len(keep) + 1), np.int64)
+    _compact(np.ascontiguousarray(keep), before, index)
+    return before, index[: before[-1]]
+
+
+@cpu_kernel
+def _compact(keep: Mask, before: Integers, index: Integers) -> None:
+    kept = np.uint64(0)
+    for entry in span(0, len(keep)):
+        before[entry], index[kept] = kept, entry
+        kept += np.uint64(keep[entry])
+    before[len(keep)] = kept
+
+
+def select_in_lists(offsets: Integers, keep: Mask) -> tuple[Integers, Integers]:
+    """Return the lists' offsets with only the elements that are kept, and those elements' index."""
+    before, index = compact(keep)
+    return before.take(offsets), index
+
+
+def parents(offsets: Integers, elements: Array | int = 0) -> Integers:
+    """Return, for each element, the index of the list that holds it.
+
+    A GPU must be told the number of `elements`, or be given any array of them.
+    """
+    gpu = gpu_of(offsets)
+    if gpu is None:
         return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
-    following: Integers = xp.searchsorted(offsets, xp.arange(int(offsets[-1])), side="right")
-    return following - 1
+    position = gpu.positions(elements)
+    return _list_holding([position, gpu.length(offsets, position)], offsets)
 
 
-def take_lists(offsets: Integers, lists: Integers) -> tuple[Integers, Integers]:
-    """Return the offsets of the chosen `lists`, and the index that gathers their elements."""
-    starts = offsets[lists]
-    taken = offsets_from(offsets[lists + 1] - starts)
-    index = np.empty(taken[-1], np.int64)
-    _count_up(starts, taken, index)
-    return taken, index
+@formula
+def _search_offsets(entry: tuple[int, int], offsets: Integers) -> int:
+    element, low, high = entry[0], 0, entry[1] - 1
+    while high - low > 1:
+        middle = (low + high) >> 1
+        low, high = (middle, high) if offsets[middle] <= element else (low, middle)
+    return low
+
+
+_list_holding = Elementwise(_search_offsets, np.int64, is_costly=True)
+
+
+class Spread:
+    """Repeats a value of each list for its elements. The arguments are those of `parents`."""
+
+    def __init__(self, offsets: Integers, elements: Array | int) -> None:
+        self._offsets = offsets
+        self._owner = parents(offsets, elements) if gpu_of(offsets) else None
+
+    def __call__(self, values: Array) -> Array:
+        if self._owner is not None:
+            return values.take(self._owner)
+        # The kernel writes a few elements past each list, and the next list overwrites them.
+        out = np.empty(self._offsets[-1] + _AT_ONCE, values.dtype)
+        _spread(self._offsets, np.ascontiguousarray(values), out)
+        return out[: self._offsets[-1]]
+
+
+_AT_ONCE = 16
+"""Most lists are shorter, so a CPU foresees that one round will do."""
 
 
 @cpu_kernel
-def _count_up(starts: Integers, offsets: Integers, index: Integers) -> None:
-    for row, start in enumerate(starts):
-        shift = start - offsets[row]
-        for element in span(offsets[row], offsets[row + 1]):
-            index[element] = shift + np.int64(element)
+def _spread(offsets: Integers, values: Array, out: Array) -> None:
+    for row in range(len(offsets) - 1):
+        value, first = values[row], np.uint64(offsets[row])
+        while first < np.uint64(offsets[row + 1]):
+            for k in span(0, _AT_ONCE):
+                out[first + k] = value
+            first += np.uint64(_AT_ONCE)
 
 
-@cpu_kernel
+def lists_of(counts: Integers | Mask, most: int) -> tuple[Integers, Integers]:
+    """Return the offsets of lists with these lengths, and the numbers 0, 1, ... of their elements.
+
+    A GPU must be told the `most` elements that they can have in all.
+    """
+    if gpu := gpu_of(counts):
+        return gpu.scan(counts, most, with_index=False)
+    offsets = offsets_from(counts)
+    return offsets, np.arange(offsets[-1])
+
+
+def take_lists(offsets: Integers, lists: Integers, most: int = 0) -> tuple[Integers, Integers]:
+    """Return the offsets of the chosen `lists`, and the index that gathers their elements.
+
+    A GPU must be told the `most` elements that there can be.
+    """
+    starts = offsets.take(lists)
+    taken, position = lists_of(offsets.take(lists + 1) - starts, most)
+    position += Spread(taken, position)(starts - taken[:-1])
+    return taken, position
+
+
 def gather(column: Array, index: Integers) -> Floats:
-    """`column[index]` as float32, for an index that is known to be in range."""
-    out = np.empty(len(index), np.float32)
-    for k in range(len(index)):
-        out[k] = column[np.uint64(index[k])]
-    return out
+    """`column[index]` as float32, with an index that is out of range clipped."""
+    if not len(column):
+        return np.zeros_like(index, np.float32)
+    return column.take(index, mode="clip").astype(np.float32, copy=False)
+
+
+def longest(offsets: Integers) -> int:
+    """Return the length of the longest list. This waits for a GPU."""
+    gpu = gpu_of(offsets)
+    lengths = np.diff(offsets) if gpu is None else gpu.to_cupy(np.diff(offsets))
+    return int(lengths.max()) if len(lengths) else 0
 
 
 def split(array: Any, name: str = "the array") -> tuple[Integers, ak.Array]:
@@ -87,6 +169,31 @@ def values(array: ak.Array, name: str = "the array") -> Array:
     return data
 
 
+def unpack(array: ak.Array, name: str) -> tuple[list[Integers], Array]:
+    """Return the offsets of each level of lists, and the numbers inside."""
+    layout = array.layout
+    if _is_plain_list(layout):
+        # Nearly every branch is, and its buffers cost far less than Awkward's general methods.
+        offsets = layout.offsets.data.astype(np.int64, copy=False)
+        levels, flat = [offsets], np.ascontiguousarray(layout.content.data[: offsets[-1]])
+    else:
+        levels = []
+        while array.ndim > 1:
+            offsets, array = split(array, name)
+            levels.append(offsets)
+        flat = values(array, name)
+    return levels, flat.astype(np.float32) if flat.dtype == np.float16 else flat
+
+
+def _is_plain_list(layout: ak.contents.Content) -> bool:
+    """One list of numbers for each entry, in host memory, with offsets that start at 0."""
+    if not isinstance(layout, ak.contents.ListOffsetArray) or not layout.content.is_numpy:
+        return False
+    offsets, numbers = layout.offsets.data, layout.content.data
+    in_memory = isinstance(offsets, np.ndarray) and isinstance(numbers, np.ndarray)
+    return in_memory and numbers.ndim == 1 and bool(offsets[0] == 0)
+
+
 def join(offsets: Integers, content: Any) -> ak.Array:
     """The inverse of `split`, without a copy."""
     return ak.Array(ak.contents.ListOffsetArray(ak.index.Index64(offsets), ak.to_layout(content)))
@@ -100,7 +207,7 @@ def record(columns: Mapping[str, Any], length: int) -> ak.Array:
 
 @dataclass(frozen=True)
 class Lists:
-    """Lists of records, such as events of jets or jets of tracks, in NumPy or CuPy."""
+    """Lists of records, such as events of jets or jets of tracks, on either device."""
 
     offsets: Integers
     columns: Mapping[str, Array]
@@ -137,8 +244,19 @@ class Lists:
 
     def select(self, keep: Mask) -> Self:
         """Keep the elements where `keep` is true."""
-        if keep.all():
-            return self
-        index = module_of(keep).flatnonzero(keep)
-        offsets = offsets_from(keep)[self.offsets]
-        return type(self)(offsets, {k: x.take(index) for k, x in self.columns.items()})
+        return self._gathered(*select_in_lists(self.offsets, keep)) if maybe(~keep) else self
+
+    def take(self, lists: Integers) -> Self:
+        """Return some of the lists, none of them twice."""
+        most = len(next(iter(self.columns.values())))
+        return self._gathered(*take_lists(self.offsets, lists, most))
+
+    def to_awkward(self, **nested: ak.Array) -> ak.Array:
+        """Return Awkward lists of records on the host, with any further fields."""
+        offsets = to_host(self.offsets)
+        fields = {name: to_host(column) for name, column in self.columns.items()}
+        return join(offsets, record(fields | nested, int(offsets[-1])))
+
+    def _gathered(self, offsets: Integers, index: Integers) -> Self:
+        columns = {name: x.take(index, mode="clip") for name, x in self.columns.items()}
+        return type(self)(offsets, columns)

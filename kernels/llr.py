@@ -22,9 +22,10 @@ from typing import TypeAlias
 import numpy as np
 from numba import int64, uint64
 
-from jetsieve.kernels import device
 from jetsieve.kernels.arrays import Floats, Integers
 from jetsieve.kernels.compile import formula, span
+from jetsieve.kernels.device import device_of
+from jetsieve.kernels.jagged import longest
 from jetsieve.kernels.launch import ForEach
 from jetsieve.kernels.mlpl_search import LIMIT
 
@@ -68,6 +69,7 @@ def log_odds(
     beam_width: float,
     outliers: float,
     prior_odds: float,
+    most_jets: int | None = None,
 ) -> Floats:
     """Return each event's LLR, on the device that holds the arrays.
 
@@ -82,19 +84,19 @@ def log_odds(
         beam_width: In mm.
         outliers: ε, the fraction of jets that are simply wrong.
         prior_odds: ρ, the odds that a jet belongs to the vertex.
+        most_jets: A number that no event's jets exceed. Without it, a GPU is waited for.
 
     Returns:
         -inf with fewer than n jets, and NaN where a mean or a width is out of range.
     """
-    here, size = device.device_of(means), len(offsets) - 1
-    value: Floats = here.xp.empty(size)
-    longest = int(here.xp.diff(offsets).max()) if size else 0
-    pool = longest if m is None else min(m, longest)
+    value: Floats = np.empty_like(offsets, np.float64, shape=len(offsets) - 1)
+    most_jets = longest(offsets) if most_jets is None else most_jets
+    pool = most_jets if m is None else min(m, most_jets)
     prior = float(beam_centre), float(beam_width), float(outliers), float(prior_odds)
-    table = here.constant(_outlier_table(n, pool, float(prior_odds * outliers)))
+    table = device_of(offsets).constant(_outlier_table(n, pool, float(prior_odds * outliers)))
     arguments = offsets, (weights, means, widths), (n, pool), prior, table, value
     slots = pool * len(means) + 1
-    _for_each_event(size, *arguments, reals=(_STATES + n + 1 + slots, _NODES), integers=(slots, 2))
+    _for_each_event(*arguments, reals=(_STATES + n + 1 + slots, _NODES), integers=(slots, 2))
     return value
 
 

@@ -47,7 +47,7 @@ def can_be_minus_one(name: str) -> bool:
 
 def is_sentinel(values: Array, sentinels: Sequence[float]) -> Mask:
     """Return where `values` holds one of the `sentinels`. It runs on either device."""
-    found = np.zeros_like(values, bool)
+    found: Mask = np.zeros_like(values, bool)
     for sentinel in sentinels:
         found |= values <= sentinel if sentinel <= FAR_SENTINEL else values == sentinel
     return found

@@ -1,6 +1,7 @@
 """MLPL(n, m), exactly: the best group of n among an event's first m jets.
 
-A jet's log-likelihood is a parabola in z, of height -ln σ - ½ ln 2π. A GPU searches every event.
+A jet's log-likelihood is a parabola in z, of height -ln σ - ½ ln 2π. A GPU searches every event,
+with events of like size in one warp.
 The CPU does better on small events by trying every group: events with equally many jets have the
 same groups, so side by side they fill its vector registers and need no branch.
 """
@@ -9,11 +10,13 @@ import functools
 import math
 
 import numpy as np
+from numba import int64
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from jetsieve.kernels import device
 from jetsieve.kernels.arrays import Floats, Integers, Mask
 from jetsieve.kernels.compile import aligned_zeros, cpu_kernel, formula, span
+from jetsieve.kernels.device import gpu_of
+from jetsieve.kernels.jagged import longest
 from jetsieve.kernels.launch import ForEach
 from jetsieve.kernels.mlpl_search import (
     LOG_ROOT_TAU,
@@ -39,7 +42,9 @@ _Z, _VARIANCE, _VALUE, _MEMBERS = range(0, 4 * _LANES, _LANES)
 _ROW = 4 * _LANES
 
 
-def best_groups(offsets: Integers, z: Floats, sigma: Floats, n: int, m: int | None) -> Groups:
+def best_groups(
+    offsets: Integers, z: Floats, sigma: Floats, n: int, m: int | None, most_jets: int | None = None
+) -> Groups:
     """Find each event's best group of jets, on the device that holds the arrays.
 
     Args:
@@ -48,25 +53,33 @@ def best_groups(offsets: Integers, z: Floats, sigma: Floats, n: int, m: int | No
         sigma: The error of that z, in mm.
         n: The jets in a group.
         m: How many of an event's first jets are used, or None for all.
+        most_jets: A number that no event's jets exceed. Without it, a GPU is waited for.
 
     Returns:
         Each event's MLPL (N,), its vertex in mm (N,) and its jets' rising positions (N, n). An
         event with fewer than n jets gets -inf, NaN and -1. An event with a z or σ out of range
         gets the value NaN.
     """
-    xp = device.module_of(z)
     size = len(offsets) - 1
-    value, vertex, members = xp.empty(size), xp.empty(size), xp.empty((size, n), "i4")
-    longest = int(xp.diff(offsets).max()) if size else 0
-    pool = longest if m is None else min(m, longest)
+    value: Floats = np.empty_like(offsets, np.float64, shape=size)
+    vertex, members = np.empty_like(value), np.empty_like(offsets, np.int32, shape=(size, n))
+    most_jets = longest(offsets) if most_jets is None else most_jets
+    pool = most_jets if m is None else min(m, most_jets)
     shapes = scratch_shapes(pool)
-    if device.on_cuda(z):
+    if gpu_of(z):
         out = value, vertex, members
-        _search_each(size, offsets, (z, sigma, _log(sigma)), (n, pool), out, **shapes)
+        _search_each(
+            offsets, (z, sigma, np.empty_like(sigma, np.float64)), (n, pool), out, **shapes
+        )
         return out
 
     def fill(start: int, stop: int) -> None:
-        scratch = np.empty(shapes["reals"]), np.empty(shapes["integers"], np.int32)
+        most = _most_jets(n)
+        scratch = (
+            np.empty(shapes["reals"]),
+            np.empty(shapes["integers"], np.int32),
+        )
+        tiles = aligned_zeros((2, most, _ROW), np.float64), np.empty(n, np.int64)
         for first in range(start, stop, _BLOCK):
             last = min(first + _BLOCK, stop)
             own = slice(offsets[first], offsets[last])
@@ -75,7 +88,15 @@ def best_groups(offsets: Integers, z: Floats, sigma: Floats, n: int, m: int | No
             own_offsets = offsets[first : last + 1] - offsets[first]
             out = value[first:last], vertex[first:last], members[first:last]
             jets = z[own], sigma[own], log_sigma
-            _search_or_try_all(tame, _most_jets(n), scratch, own_offsets, jets, (n, pool), out)
+            queues = np.empty((most + 2, last - first), np.uint64)
+            lengths = np.zeros(most + 2, np.uint64)
+            _queue_by_size(tame, bool(tame.all()), own_offsets, pool, queues, lengths)
+            for jets_in_event in range(most + 1):
+                events = queues[jets_in_event, : lengths[jets_in_event]]
+                if len(events):
+                    _try_all(events, jets_in_event, tiles, own_offsets, jets, out)
+            if lengths[-1]:
+                _search(queues[-1, : lengths[-1]], scratch, own_offsets, jets, (n, pool), out)
 
     in_parallel(fill, size, 2 * _BLOCK)
     return value, vertex, members
@@ -84,7 +105,7 @@ def best_groups(offsets: Integers, z: Floats, sigma: Floats, n: int, m: int | No
 def _log(sigma: Floats) -> Floats:
     """NumPy's logarithm is vectorised, and numba's is not."""
     with np.errstate(all="ignore"):
-        logarithm: Floats = device.module_of(sigma).log(sigma, dtype="f8")
+        logarithm: Floats = np.log(sigma, dtype="f8")
     return logarithm
 
 
@@ -96,57 +117,70 @@ def _most_jets(n: int) -> int:
 
 
 @cpu_kernel
-def _search_or_try_all(
-    tame: Mask,
-    most: int,
+def _queue_by_size(
+    tame: Mask, all_tame: bool, offsets: Integers, pool: int, queues: Integers, lengths: Integers
+) -> None:
+    """Queue each event by its number of jets. The last queue takes the large and the untame."""
+    last_queue = len(queues) - 1
+    for event in range(len(offsets) - 1):
+        queue = min(offsets[event + 1] - offsets[event], pool, last_queue)
+        if not all_tame:
+            for jet in range(offsets[event], offsets[event + 1]):
+                queue = queue if tame[jet] else last_queue
+        queues[queue, lengths[queue]] = event
+        lengths[queue] += 1
+
+
+@cpu_kernel
+def _search(
+    events: Integers,
     scratch: tuple[Floats, Integers],
     offsets: Integers,
     jets: Jets,
     sizes: tuple[int, int],
     out: Groups,
 ) -> None:
-    """Search the large events. Queue those of at most `most` jets, all `tame`, by their size."""
-    reals, integers = scratch
-    z, sigma, log_sigma = jets
-    n, pool = sizes
-    value, vertex, positions = out
-    size, all_tame = len(value), tame.all()
-    queues, lengths = np.empty((most + 1, size), np.uint64), np.zeros(most + 1, np.uint64)
-    for event in span(0, size):
-        first, last = offsets[event], offsets[event + np.uint64(1)]
-        m = min(last - first, pool)
-        if m <= most and (all_tame or tame[first:last].all()):
-            queues[m, lengths[m]] = event
-            lengths[m] += 1
-        else:
-            best_group(event, reals, integers, offsets, jets, sizes, out)
+    for event in events:
+        best_group(int64(event), scratch[0], scratch[1], offsets, jets, sizes, out)
 
-    rows = aligned_zeros((2, most, _ROW), np.float64)
-    tile, groups = rows[0], rows[1]
-    members = np.empty(n, np.int64)
-    for m in range(most + 1):
-        queue = queues[m, : lengths[m]]
-        if m < n:
-            for event in queue:
-                value[event], vertex[event], positions[event] = -math.inf, math.nan, -1
-            continue
-        for first in range(0, len(queue), _LANES):
-            events = queue[first : first + _LANES]
-            for lane in range(len(events)):
-                origin = offsets[events[lane]]
-                for k in range(m):
-                    jet = np.uint64(origin + k)
-                    tile[k, _Z + lane] = z[jet]
-                    tile[k, _VARIANCE + lane] = np.float64(sigma[jet]) ** 2
-                    tile[k, _VALUE + lane] = -log_sigma[jet]
-            _try_all_groups(tile[:m], groups, members)
-            for lane in range(len(events)):
-                event, bits = events[lane], np.int64(groups[0, _MEMBERS + lane])
-                value[event] = groups[0, _VALUE + lane] - n * LOG_ROOT_TAU
-                vertex[event] = groups[0, _Z + lane]
-                for k in span(0, n):
-                    positions[event, k] = trailing_zeros(bits)
-                    bits &= bits - 1
+
+@cpu_kernel
+def _try_all(
+    queue: Integers,
+    m: int,
+    scratch: tuple[Floats, Integers],
+    offsets: Integers,
+    jets: Jets,
+    out: Groups,
+) -> None:
+    """Try all groups of events that have m jets each."""
+    rows, members = scratch
+    z, sigma, log_sigma = jets
+    value, vertex, positions = out
+    tile, groups, n = rows[0], rows[1], len(members)
+    if m < n:
+        for event in queue:
+            value[event], vertex[event] = -math.inf, math.nan
+            for k in range(n):
+                positions[event, k] = -1
+        return
+    for first in range(0, len(queue), _LANES):
+        events = queue[first : first + _LANES]
+        for lane in range(len(events)):
+            origin = offsets[events[lane]]
+            for k in range(m):
+                jet = np.uint64(origin + k)
+                tile[k, _Z + lane] = z[jet]
+                tile[k, _VARIANCE + lane] = np.float64(sigma[jet]) * np.float64(sigma[jet])
+                tile[k, _VALUE + lane] = -log_sigma[jet]
+        _try_all_groups(tile[:m], groups, members)
+        for lane in range(len(events)):
+            event, bits = events[lane], np.int64(groups[0, _MEMBERS + lane])
+            value[event] = groups[0, _VALUE + lane] - n * LOG_ROOT_TAU
+            vertex[event] = groups[0, _Z + lane]
+            for k in span(0, n):
+                positions[event, k] = trailing_zeros(bits)
+                bits &= bits - 1
 
 
 @formula
@@ -196,4 +230,21 @@ def _join(group: Floats, jet: Floats, lane: int) -> Parabola:
     )
 
 
-_search_each = ForEach(best_group)
+@formula
+def _search_event(
+    event: int,
+    reals: Floats,
+    integers: Integers,
+    offsets: Integers,
+    jets: tuple[Floats, Floats, Floats],
+    sizes: tuple[int, int],
+    out: Groups,
+) -> None:
+    """The search as a GPU does it. It takes its own logarithms, which saves a launch."""
+    _, sigma, log_sigma = jets
+    for jet in span(offsets[event], offsets[event + 1]):
+        log_sigma[jet] = math.log(np.float64(sigma[jet])) if sigma[jet] > 0 else math.nan
+    best_group(event, reals, integers, offsets, jets, sizes, out)
+
+
+_search_each = ForEach(_search_event)

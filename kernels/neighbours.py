@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jetsieve.kernels import device
-from jetsieve.kernels.arrays import Floats, Integers, Mask
+from jetsieve.kernels.arrays import Floats, Integers
 from jetsieve.kernels.compile import formula, span
+from jetsieve.kernels.device import device_of
 from jetsieve.kernels.jagged import offsets_from
-from jetsieve.kernels.launch import ForEach
+from jetsieve.kernels.launch import Elementwise
 
 LEAST_DISTANCE = 1e-12
 _SQUARES = 128
@@ -48,23 +48,23 @@ class Neighbours:
         tree = KDTree(points[:, :2])
         # From the centre to any place in a square, no distance changes by over half a diagonal.
         reach = (tree.query(centres, [k])[0][:, 0] + np.hypot(*side)) * _TIE
-        lists = [*tree.query_ball_point(centres, reach), range(len(points))]
+        lists = [*tree.query_ball_point(centres, reach, return_sorted=True), range(len(points))]
         offsets = offsets_from(np.array([len(near) for near in lists]))
         index = np.fromiter((point for near in lists for point in near), np.int64)
         return cls(k, tuple(corner.tolist()), tuple(side.tolist()), offsets, points[index])
 
-    def regress(self, x: Floats, y: Floats) -> tuple[Floats, Mask]:
+    def regress(self, x: Floats, y: Floats, ties_as_nan: bool = False) -> Floats:
         """Return the mean value of each place's k nearest, weighted by inverse distance.
 
-        `x` and `y` are float64, and decide the device. The mask marks the places for which a
-        further point is as near as the k-th. All that tie are then used.
+        Args:
+            x: Of the places, in float64. It decides the device.
+            y: The same.
+            ties_as_nan: Give NaN where a further point is as near as the k-th. Otherwise the
+                earlier point is taken.
         """
-        here = device.device_of(x)
-        mean, tied = here.xp.empty(len(x)), here.xp.empty(len(x), bool)
+        here, grid = device_of(x), (*self.corner, *self.side)
         lists = here.constant(self.offsets), here.constant(self.candidates)
-        grid = (*self.corner, *self.side)
-        _regress_each(len(x), x, y, grid, lists, (mean, tied), reals=(1, self.k))
-        return mean, tied
+        return _regress_each([x, y], grid, *lists, self.k, ties_as_nan)
 
 
 @formula
@@ -77,40 +77,34 @@ def _square_of(x: float, y: float, grid: tuple[float, float, float, float]) -> i
 
 @formula
 def _regress(
-    place: int,
-    reals: Floats,
-    _i: Integers,
-    xs: Floats,
-    ys: Floats,
+    place: tuple[float, float],
     grid: tuple[float, float, float, float],
-    lists: tuple[Integers, Floats],
-    out: tuple[Floats, Mask],
-) -> None:
-    offsets, candidates = lists
-    x, y, k = xs[place], ys[place], reals.shape[1]
+    offsets: Integers,
+    candidates: Floats,
+    k: int,
+    ties_as_nan: bool,
+) -> float:
+    x, y = place
     square = _square_of(x, y, grid)
-    # The k least squared distances are kept in rising order, with no branch on their values.
-    for rank in span(0, k):
-        reals[0, rank] = math.inf
-    for row in span(offsets[square], offsets[square + 1]):
-        dx, dy = candidates[row, 0] - x, candidates[row, 1] - y
-        carried = dx * dx + dy * dy
-        for rank in span(0, k):
-            held = reals[0, rank]
-            reals[0, rank] = held if held < carried else carried
-            carried = held if held > carried else carried
-    farthest = reals[0, k - 1] * _TIE
-    used, weights, total = 0, 0.0, 0.0
-    for row in span(offsets[square], offsets[square + 1]):
-        dx, dy = candidates[row, 0] - x, candidates[row, 1] - y
-        squared = dx * dx + dy * dy
-        is_near = squared <= farthest
-        weight = is_near / max(math.sqrt(squared), LEAST_DISTANCE)
-        used += is_near
+    last, last_row = -1.0, np.uint64(0)
+    weights = total = 0.0
+    # Each round finds the nearest point after the last one, with no branch on the distances.
+    for rank in range(k + ties_as_nan):
+        least, nearest = math.inf, np.uint64(0)
+        for row in span(offsets[square], offsets[square + 1]):
+            dx, dy = candidates[row, 0] - x, candidates[row, 1] - y
+            squared = dx * dx + dy * dy
+            is_next = (squared < least) & (
+                (squared > last) | ((squared == last) & (row > last_row))
+            )
+            least, nearest = (squared, np.uint64(row)) if is_next else (least, nearest)
+        if rank == k:
+            return math.nan if least <= last * _TIE else total / weights
+        weight = 1 / max(math.sqrt(least), LEAST_DISTANCE)
         weights += weight
-        total += weight * candidates[row, 2]
-    out[0][place] = total / weights
-    out[1][place] = used > k
+        total += weight * candidates[nearest, 2]
+        last, last_row = least, nearest
+    return total / weights
 
 
-_regress_each = ForEach(_regress, grain=50_000)
+_regress_each = Elementwise(_regress, np.float64, is_costly=True, grain=50_000)

@@ -11,10 +11,9 @@ import functools
 
 import numpy as np
 
-from jetsieve.kernels import device
 from jetsieve.kernels.arrays import Floats, Integers
 from jetsieve.kernels.compile import formula
-from jetsieve.kernels.launch import ForEach
+from jetsieve.kernels.launch import Elementwise
 
 # The powers of two at which the edges end: towards 0, towards 1 from each side, and upwards.
 _NEAR_ZERO, _BELOW_ONE, _ABOVE_ONE, _HIGHEST = -126, -44, -20, 64
@@ -44,10 +43,7 @@ def score_edges(bits: int) -> Floats:
 
 def score_bin(score: Floats, bits: int) -> Integers:
     """Return each finite score's bin among `score_edges(bits)`, on either device."""
-    xp = device.module_of(score)
-    index: Integers = xp.empty(len(score), np.int64)
-    _each_score(len(score), score.astype(np.float64, copy=False), bits, index)
-    return index
+    return _each_score([score.astype(np.float64, copy=False)], bits)
 
 
 @formula
@@ -59,9 +55,7 @@ def _steps_up_to(distance: float, lowest: int, bits: int, inclusive: bool) -> in
 
 
 @formula
-def _score_bin(
-    row: int, _reals: Floats, _integers: Integers, score: Floats, bits: int, index: Integers
-) -> None:
+def _score_bin(score: tuple[float], bits: int) -> int:
     # The numbers of positive edges that lie below 0.5, below 1 and below 2, and of all.
     to_half = (-1 - _NEAR_ZERO) << bits
     to_one = to_half + 1 + ((-1 - _BELOW_ONE) << bits)
@@ -69,7 +63,7 @@ def _score_bin(
     total = to_two + ((_HIGHEST - 1) << bits)
 
     # A negative score on an edge belongs to the bin that is nearer to zero.
-    size, positive = abs(score[row]), score[row] >= 0
+    size, positive = abs(score[0]), score[0] >= 0
     if size < 0.5:
         passed = _steps_up_to(size, _NEAR_ZERO, bits, positive)
     elif size < 1 or (size == 1 and not positive):
@@ -78,7 +72,7 @@ def _score_bin(
         passed = to_one + 1 + _steps_up_to(size - 1, _ABOVE_ONE, bits, positive)
     else:
         passed = min(to_two + _steps_up_to(size, 1, bits, positive), total)
-    index[row] = total + 1 + passed if positive else total - passed
+    return total + 1 + passed if positive else total - passed
 
 
-_each_score = ForEach(_score_bin, grain=500_000)
+_each_score = Elementwise(_score_bin, np.int64)

@@ -1,20 +1,22 @@
-"""A weighted histogram that holds only its filled bins, on either device.
+"""A weighted histogram that holds only its filled bins, on the host.
 
 Each filled bin has a row of sums, and a hash table leads from the bin to its row. Once that would
-be as large as the whole histogram, the CPU gives every bin a row and does without the table.
+be as large as the whole histogram, every bin gets a row and there is no table.
 """
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 
-from jetsieve.kernels import device, hashing
+from jetsieve.kernels import hashing
 from jetsieve.kernels.arrays import Floats, Integers, Mask
 from jetsieve.kernels.compile import cpu_kernel, formula, prefetch
-from jetsieve.kernels.hashing import MOST_BINS, OUT_OF_RANGE, ROWS_USED
+from jetsieve.kernels.hashing import MOST_BINS
 
+_ROW_BITS = 32
+"""A slot is zero while it is free. Otherwise it holds a bin's number, and in these bits its row."""
 _AHEAD = 24
 """The tables outgrow the caches, so each place in them is fetched this many entries early."""
 
@@ -37,28 +39,25 @@ class SparseHistogram:
     Args:
         shape: the number of bins along each axis, flow bins included.
         variations: the number of weights that each entry has.
-        xp: `numpy` or `cupy`.
     """
 
-    def __init__(self, shape: Sequence[int], variations: int = 1, xp: Any = np) -> None:
-        self._shape, self._size, self._xp = tuple(shape), math.prod(shape), xp
+    def __init__(self, shape: Sequence[int], variations: int = 1) -> None:
+        self._shape, self._size = tuple(shape), math.prod(shape)
         if self._size > MOST_BINS:
             raise ValueError(f"A histogram can have {MOST_BINS} bins, and not {self._size}.")
-        self._bins: Integers = xp.zeros(0, np.int32)
-        self._sums: Floats = xp.zeros((0, variations, 2))
-        self._slots: Integers = xp.zeros(0, np.int64)
-        self._counters: Integers = xp.zeros(2, np.int64)
+        self._bins: Integers = np.zeros(0, np.int32)
+        self._sums: Floats = np.zeros((0, variations, 2))
+        self._slots: Integers = np.zeros(0, np.int64)
+        self._rows_used = 0
         self._is_dense = False
         """Whether row k is bin k."""
-        self._most_rows = 0
-        """A bound on the rows in use, which the host knows without waiting for a GPU."""
 
     @classmethod
     def holding(cls, contents: FilledBins, shape: Sequence[int]) -> Self:
         """Take over `contents` without a copy. They are left as they are by what is added."""
         histogram = cls(shape, contents.sums.shape[1])
         histogram._bins, histogram._sums = contents
-        histogram._counters[ROWS_USED] = histogram._most_rows = len(contents.bins)
+        histogram._rows_used = len(contents.bins)
         return histogram
 
     @property
@@ -78,22 +77,16 @@ class SparseHistogram:
         if not len(weights):
             return
         if where is None:
-            where = self._xp.ones(len(weights), bool)
-        address = hashing.address(self._shape, indices, self._xp, len(weights))
+            where = np.ones(len(weights), bool)
+        address = hashing.address(self._shape, indices, len(weights))
         self._make_room(len(weights))
         if self._is_dense:
-            self._counters[OUT_OF_RANGE] += _fill_densely(self._sums, address, where, weights)
-            return
-        rows = self._rows(address, where)
-        if device.on_cuda(weights):
-            from jetsieve.kernels.sparse_histogram_cuda import add_weights
-
-            add_weights(self._sums, rows, weights)
+            self._refuse(_fill_densely(self._sums, address, where, weights))
         else:
-            _add_weights(self._sums, rows, weights)
+            _add_weights(self._sums, self._rows(address, where), weights)
 
     def add(self, contents: FilledBins) -> None:
-        """Add the contents of a histogram of the same shape. Both are on the host."""
+        """Add the contents of a histogram of the same shape."""
         size = len(contents.bins)
         if not size:
             return
@@ -102,68 +95,59 @@ class SparseHistogram:
         self._make_room(size)
         rows: Integers = contents.bins.astype(np.int64)
         if not self._is_dense:
-            rows = self._rows(hashing.address([self._size], [rows], np, size), np.ones(size, bool))
+            rows = self._rows(hashing.address([self._size], [rows], size), np.ones(size, bool))
         _add_sums(self._sums, rows, contents.sums)
 
     def contents(self) -> FilledBins:
-        """Return what was filled. This waits for a GPU."""
-        counters = device.to_host(self._counters)
-        if counters[OUT_OF_RANGE]:
-            raise IndexError(f"{counters[OUT_OF_RANGE]} entries lay outside {self._shape} bins.")
+        """Return what was filled."""
         if self._is_dense:
             filled = _rows_in_use(self._sums)
             return FilledBins(filled, self._sums.take(filled, axis=0))
-        bins, sums = (device.to_host(x[: counters[ROWS_USED]]) for x in (self._bins, self._sums))
-        if device.on_cuda(self._bins):
-            # Threads that race for a new bin each take a row, and the losers leave theirs unused.
-            return FilledBins(bins[bins >= 0], sums[bins >= 0])
-        if len(bins) < len(self._bins):
+        if self._rows_used < len(self._bins):
             # A view would keep the unused rows in memory too.
-            return FilledBins(bins.copy(), sums.copy())
-        return FilledBins(bins, sums)
+            used = slice(self._rows_used)
+            return FilledBins(self._bins[used].copy(), self._sums[used].copy())
+        return FilledBins(self._bins, self._sums)
+
+    def _refuse(self, outside: int) -> None:
+        if outside:
+            raise IndexError(f"{outside} entries lay outside {self._shape} bins.")
 
     def _rows(self, address: hashing.Address, where: Mask) -> Integers:
         """Return the row of each entry's bin, or -1 where the entry is not added."""
-        rows: Integers = self._xp.empty(len(where), np.int64)
-        table = self._slots, self._bins, self._counters
-        if device.on_cuda(where):
-            from jetsieve.kernels.sparse_histogram_cuda import find_rows
-
-            find_rows(table, address, where, rows)
-        else:
-            _find_rows(table, address, where, rows)
-        return rows
+        rows, entries, numbers = np.empty((3, len(where)), np.int64)
+        table = self._slots, self._bins, self._rows_used
+        self._rows_used, outside = _find_rows(table, address, where, (entries, numbers), rows)
+        self._refuse(outside)
+        return cast(Integers, rows)
 
     def _make_room(self, entries: int) -> None:
-        self._most_rows += entries
-        if self._is_dense or (self._most_rows <= len(self._bins) and len(self._slots)):
+        used = self._rows_used
+        if self._is_dense or (used + entries <= len(self._bins) and len(self._slots)):
             return
-        used = int(self._counters[ROWS_USED])
-        self._most_rows = used + entries
-        if self._most_rows <= len(self._bins) and len(self._slots):
-            return
-        capacity, bins, sums = 2 * self._most_rows, self._bins[:used], self._sums[:used]
-        if capacity >= self._size and not device.on_cuda(bins):
+        capacity, bins, sums = 2 * (used + entries), self._bins[:used], self._sums[:used]
+        if capacity >= self._size:
             self._sums = np.zeros((self._size, *sums.shape[1:]))
             self._sums[bins] = sums
             self._bins, self._slots = np.zeros(0, np.int32), np.zeros(0, np.int64)
-            self._is_dense, self._counters[ROWS_USED] = True, self._size
+            self._is_dense = True
             return
-        self._bins = self._xp.empty(capacity, np.int32)
-        self._sums = self._xp.zeros((capacity, *sums.shape[1:]))
+        self._bins = np.empty(capacity, np.int32)
+        self._sums = np.zeros((capacity, *sums.shape[1:]))
         self._bins[:used], self._sums[:used] = bins, sums
-        slots = np.zeros(2 ** (3 * min(capacity, self._size) // 2).bit_length(), np.int64)
-        _enter_rows(slots, device.to_host(self._bins[:used]))
-        self._slots = self._xp.asarray(slots)
+        self._slots = np.zeros(2 ** (3 * capacity // 2).bit_length(), np.int64)
+        if used:
+            _enter_rows(self._slots, self._bins[:used])
 
 
 @cpu_kernel
 def _fill_densely(sums: Floats, address: hashing.Address, where: Mask, weights: Floats) -> int:
     """Return the number of entries that lay outside the axes."""
+    (a, b, c), strides = address
     outside = 0
     for entry in range(len(where)):
         if where[entry]:
-            number = hashing.bin_number(address, entry)
+            number = hashing.bin_number(strides, a[entry], b[entry], c[entry])
             if number < 0:
                 outside += 1
             else:
@@ -197,34 +181,56 @@ def _add_weight(sums: Floats, weight: float) -> None:
     sums[1] += weight * weight
 
 
+@formula
+def _find_slot(slots: Integers, number: int) -> int:
+    """Return the slot that holds this bin, or else the free one where it belongs."""
+    slot = hashing.first_slot(len(slots), number)
+    while slots[slot] and slots[slot] >> _ROW_BITS != number + 1:
+        slot = (slot + 1) & (len(slots) - 1)
+    return slot
+
+
+@formula
+def _slot_entry(number: int, row: int) -> int:
+    return ((number + 1) << _ROW_BITS) | row
+
+
 @cpu_kernel
 def _enter_rows(slots: Integers, bins: Integers) -> None:
     for row in range(len(bins)):
-        prefetch(slots, hashing.first_slot(slots, bins[min(row + _AHEAD, len(bins) - 1)]))
-        if bins[row] >= 0:
-            slots[hashing.find_slot(slots, bins[row])] = hashing.slot_entry(bins[row], row)
+        prefetch(slots, hashing.first_slot(len(slots), bins[min(row + _AHEAD, len(bins) - 1)]))
+        slots[_find_slot(slots, bins[row])] = _slot_entry(bins[row], row)
 
 
 @cpu_kernel
-def _find_rows(table: hashing.Table, address: hashing.Address, where: Mask, rows: Integers) -> None:
-    slots, bins, counters = table
+def _find_rows(
+    table: tuple[Integers, Integers, int],
+    address: hashing.Address,
+    where: Mask,
+    scratch: tuple[Integers, Integers],
+    rows: Integers,
+) -> tuple[int, int]:
+    """Return the number of rows that are now in use, and that of the entries outside the axes."""
+    slots, bins, used = table
+    (a, b, c), strides = address
+    entries, numbers = scratch
     # Without a branch, since a CPU cannot foresee which entries are added.
-    entries, numbers, count = np.empty(len(where), np.int64), np.empty(len(where), np.int64), 0
+    count = outside = 0
     for entry in range(len(where)):
-        rows[entry], entries[count], numbers[count] = -1, entry, hashing.bin_number(address, entry)
+        rows[entry], entries[count] = -1, entry
+        numbers[count] = hashing.bin_number(strides, a[entry], b[entry], c[entry])
         count += where[entry]
-    used = counters[ROWS_USED]
     for k in range(count):
-        prefetch(slots, hashing.first_slot(slots, numbers[min(k + _AHEAD, count - 1)]))
+        prefetch(slots, hashing.first_slot(len(slots), numbers[min(k + _AHEAD, count - 1)]))
         if numbers[k] < 0:
-            counters[OUT_OF_RANGE] += 1
+            outside += 1
             continue
-        slot = hashing.find_slot(slots, numbers[k])
+        slot = _find_slot(slots, numbers[k])
         if not slots[slot]:
-            slots[slot], bins[used] = hashing.slot_entry(numbers[k], used), numbers[k]
+            slots[slot], bins[used] = _slot_entry(numbers[k], used), numbers[k]
             used += 1
-        rows[entries[k]] = hashing.row_of(slots[slot])
-    counters[ROWS_USED] = used
+        rows[entries[k]] = slots[slot] & ((1 << _ROW_BITS) - 1)
+    return used, outside
 
 
 @cpu_kernel

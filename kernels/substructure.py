@@ -5,10 +5,12 @@ The definitions are in docs/decorrelation.md. Angles are in rapidity and φ, and
 
 import math
 
+import numpy as np
+
 from jetsieve.errors import InputError
-from jetsieve.kernels import device
 from jetsieve.kernels.arrays import Floats, Integers
 from jetsieve.kernels.compile import formula, span
+from jetsieve.kernels.jagged import longest
 from jetsieve.kernels.launch import ForEach
 from jetsieve.kernels.recluster import (
     ENERGY,
@@ -55,16 +57,14 @@ def substructure(
         An array for each name. Constituents without pT are ignored. With fewer than three left,
         the `VARIABLES` are NaN.
     """
-    xp, size = device.module_of(px), len(offsets) - 1
-    longest = int(xp.diff(offsets).max()) if size else 0
-    if longest > MAX_CONSTITUENTS:
+    most = longest(offsets)
+    if most > MAX_CONSTITUENTS:
         raise InputError(
-            f"A jet has {longest} constituents, and the limit is {MAX_CONSTITUENTS}. Groom "
-            "it first."
+            f"A jet has {most} constituents, and the limit is {MAX_CONSTITUENTS}. Groom it first."
         )
-    out = xp.full((len(COLUMNS), size), math.nan)
-    scratch = {"reals": (_PAIRS + longest, max(longest, 1)), "integers": (1, longest)}
-    _each_jet(size, offsets, (px, py, pz, energy), out, **scratch)
+    out: Floats = np.empty_like(offsets, np.float64, shape=(len(COLUMNS), len(offsets) - 1))
+    scratch = {"reals": (_PAIRS + most, max(most, 1)), "integers": (1, most)}
+    _each_jet(offsets, (px, py, pz, energy), out, **scratch)
     return dict(zip(COLUMNS, out, strict=True))
 
 
@@ -79,6 +79,8 @@ def _jet(
 ) -> None:
     px, py, pz, energy = momenta
     parts, work, size = reals[:ROWS], reals[ROWS : 2 * ROWS], 0
+    for column in range(len(out)):
+        out[column, jet] = math.nan
     x = y = z = e = 0.0
     for k in span(offsets[jet], offsets[jet + 1]):
         if px[k] != 0 or py[k] != 0:

@@ -2,9 +2,9 @@
 
 import math
 
+import numpy as np
 from numba import float32
 
-from jetsieve.kernels import device
 from jetsieve.kernels.arrays import Array, Floats, Integers, Mask
 from jetsieve.kernels.compile import formula, span
 from jetsieve.kernels.launch import ForEach
@@ -22,10 +22,11 @@ SLACK = 0.1
 def keep_highest(offsets: Integers, rank_by: Array, tie_break: Array, limit: int) -> Mask:
     """Return a mask of each jet's `limit` tracks with the highest `rank_by`.
 
-    Of two that are equal, the lower `tie_break` wins, and then the earlier track.
+    Of two that are equal, the lower `tie_break` wins, and then the earlier track. One whose
+    `rank_by` is -inf is never kept.
     """
-    keep: Mask = device.module_of(offsets).ones(len(rank_by), bool)
-    _keep_each(len(offsets) - 1, offsets, (rank_by, tie_break), limit, keep)
+    keep: Mask = np.empty_like(rank_by, bool)
+    _keep_each(offsets, (rank_by, tie_break), limit, keep)
     return keep
 
 
@@ -41,7 +42,11 @@ def _keep_highest(
 ) -> None:
     key, tie = keys
     start, stop = offsets[jet], offsets[jet + 1]
-    if stop - start > limit:
+    candidates = 0
+    for track in span(start, stop):
+        keep[track] = key[track] > -math.inf
+        candidates += keep[track]
+    if candidates > limit:
         for track in span(start, stop):
             rank = 0
             for k in span(start, stop):
@@ -56,9 +61,10 @@ def baselines(offsets: Integers, z: Floats, z_error: Floats, pt: Floats) -> tupl
     They are that track's z, the inverse-variance mean and the pT-weighted median. A jet without
     tracks gets 0, the nominal centre of the beam spot, and the index -1.
     """
-    xp, size = device.module_of(z), len(offsets) - 1
-    estimates, hardest = xp.zeros((len(BASELINES), size), "f4"), xp.full(size, -1)
-    _baselines_each(size, offsets, (z, z_error, pt), estimates, hardest)
+    size = len(offsets) - 1
+    estimates: Floats = np.empty_like(offsets, np.float32, shape=(len(BASELINES), size))
+    hardest = np.empty_like(offsets, shape=size)
+    _baselines_each(offsets, (z, z_error, pt), estimates, hardest)
     return estimates, hardest
 
 
@@ -75,6 +81,8 @@ def _baselines(
     z, z_error, pt = tracks
     start, stop = offsets[jet], offsets[jet + 1]
     if start == stop:
+        hardest[jet] = -1
+        estimates[0, jet] = estimates[1, jet] = estimates[2, jet] = 0
         return
     best, highest, weights, weighted, total_pt = start, pt[start], 0.0, 0.0, 0.0
     for track in range(start, stop):
@@ -104,11 +112,9 @@ def find_seeds(offsets: Integers, z: Floats, z_error: Floats, pt: Floats) -> Flo
     Every track votes with its pT for the tracks near it in z. The winner's neighbours are averaged
     into a seed and claimed, and the next seed is found among the rest.
     """
-    xp, size = device.module_of(z), len(offsets) - 1
-    seeds: Floats = xp.empty((3, SEEDS, size), "f4")
-    votes = xp.zeros(len(z), "f4")
-    variance = z_error * z_error + xp.float32(SLACK**2)
-    _seeds_each(size, offsets, (z, variance, pt), votes, seeds)
+    seeds: Floats = np.empty_like(offsets, np.float32, shape=(3, SEEDS, len(offsets) - 1))
+    variance = z_error * z_error + np.float32(SLACK**2)
+    _seeds_each(offsets, (z, variance, pt), np.empty_like(z, np.float32), seeds)
     return seeds
 
 
@@ -131,6 +137,8 @@ def _find_seeds(
 ) -> None:
     z, variance, pt = tracks
     start, stop = offsets[jet], offsets[jet + 1]
+    for track in span(start, stop):
+        votes[track] = 0
     for voter in span(start, stop):
         voter_z, voter_variance, voter_pt = z[voter], variance[voter], pt[voter]
         for track in span(start, stop):

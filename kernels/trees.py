@@ -4,10 +4,14 @@ A tree is a table with a row for each split, children first: (feature, bin, low,
 input is in `bin` or below goes to `low`. A child is BACKGROUND, SIGNAL, or 2 + an earlier row.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from jetsieve.kernels.arrays import Array, Floats, Integers
 from jetsieve.kernels.compile import cpu_kernel, formula, span
+from jetsieve.kernels.device import gpu_of
+from jetsieve.kernels.launch import Elementwise
 from jetsieve.kernels.threads import in_parallel
 
 BINS = 256
@@ -131,15 +135,35 @@ def _partition(rows: Integers, spare: Integers, column: Integers, last_bin: int)
     return int(np.int64(low))
 
 
-def forest_votes(binned: Integers, splits: Integers, offsets: Integers, weights: Floats) -> Floats:
-    """Return Σ weight × (±1) over the trees `splits[offsets[t]:offsets[t + 1]]`.
+def forest_votes(
+    binned: Sequence[Integers], splits: Integers, offsets: Integers, weights: Floats
+) -> Floats:
+    """Return Σ weight × (±1) over the trees `splits[offsets[t]:offsets[t + 1]]`, in float32.
 
-    `binned` is (features, rows) uint8. All rows of a block go through a split at once, as bits.
+    `binned` has a uint8 column for each feature, on either device. The forest is on the host. A GPU
+    walks down each tree. A CPU takes all rows of a block through each split at once, as bits.
     """
-    score = np.zeros(binned.shape[1], np.float32)
+    if gpu := gpu_of(binned[0]):
+        return _walk_each(binned, *map(gpu.constant, (splits, offsets, weights)))
+    score = np.zeros(len(binned[0]), np.float32)
     forest = splits, offsets, weights.astype("f4")
-    in_parallel(_votes, len(score), 10_000, binned, forest, score)
+    in_parallel(_votes, len(score), 10_000, np.stack(binned), forest, score)
     return score
+
+
+@formula
+def _walk(bins: tuple[int, ...], splits: Integers, offsets: Integers, weights: Floats) -> float:
+    total = np.float32(0)
+    for tree in range(len(weights)):
+        row, node = offsets[tree + 1] - 1, _FIRST_SPLIT
+        while node >= _FIRST_SPLIT:
+            node = splits[row, _LOW + (bins[splits[row, _FEATURE]] > splits[row, _BIN])]
+            row = offsets[tree] + node - _FIRST_SPLIT
+        total += np.float32(weights[tree] if node == SIGNAL else -weights[tree])
+    return float(total)
+
+
+_walk_each = Elementwise(_walk, np.float32, is_costly=True)
 
 
 @cpu_kernel

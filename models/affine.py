@@ -7,7 +7,7 @@ applying or exporting it needs no further constants.
 import numpy as np
 
 from jetsieve.kernels.arrays import Floats
-from jetsieve.kernels.dense import Layer
+from jetsieve.kernels.layers import Layer
 
 
 def before(layer: Layer, scale: Floats, shift: Floats) -> Layer:

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from jetsieve.kernels.arrays import Floats
-from jetsieve.kernels.device import module_of
 
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """Each jet's z along the beam, in mm, on the device that held the jets.
+    """Each jet's z along the beam, in mm.
 
     The density of z is Σ weight × Normal(mean, width), with the Gaussians in any order.
 
@@ -32,5 +33,5 @@ class Estimate:
     @classmethod
     def gaussian(cls, z: Floats, sigma: Floats) -> "Estimate":
         """Return the estimate whose density is one Gaussian for each jet."""
-        ones = module_of(z).ones_like(z)[None]
-        return cls(z, sigma, ones, z[None], sigma[None], ones)
+        ones = np.stack([np.ones_like(z)])
+        return cls(z, sigma, ones, np.stack([z]), np.stack([sigma]), ones)

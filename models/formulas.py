@@ -1,4 +1,4 @@
-"""What the formulas share that are written once for NumPy, CuPy, PyTorch and the ONNX tracer."""
+"""What the formulas share that are written once for both devices, PyTorch and the ONNX tracer."""
 
 import math
 from collections.abc import Mapping

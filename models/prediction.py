@@ -8,7 +8,15 @@ import numpy as np
 
 from jetsieve.errors import InputError
 from jetsieve.kernels.arrays import Floats, Integers
-from jetsieve.kernels.device import Device, DeviceName, device_of, get_device, module_of
+from jetsieve.kernels.counts import now
+from jetsieve.kernels.device import (
+    DeviceName,
+    first_true,
+    for_user,
+    get_device,
+    maybe,
+    to_host,
+)
 from jetsieve.kernels.jagged import Lists, split, values
 from jetsieve.models.dipz.typical import check_sample
 from jetsieve.models.estimate import Estimate
@@ -37,16 +45,15 @@ class Prediction:
 def predict(model: ZModel, jets: ak.Array, device: DeviceName = "auto") -> Prediction:
     """Predict with any z model. See `Dipz.predict`."""
     flat, given_tracks = flatten_jets(jets, model.track_fields)
-    home, worker = device_of(flat.offsets), get_device(device)
-    flat, given_tracks = _put(flat, worker), _put(given_tracks, worker)
+    offsets, worker = flat.offsets, get_device(device)
+    flat, given_tracks = flat.to(worker), given_tracks.to(worker)
     _check_jets(flat)
     tracks, not_finite = select_tracks(model, given_tracks)
     check_sample(flat, given_tracks, tracks, training_record(model).get("typical", {}))
-    if not_finite:
+    if not_finite := now(not_finite):
         warnings.warn(f"{not_finite} tracks are not finite and were left out.", stacklevel=3)
     estimate = checked_estimate(model, flat.columns, _with_wrapped_angles(tracks))
-    at_home = {name: home.put(part) for name, part in vars(estimate).items()}
-    return _as_prediction(home.put(flat.offsets), Estimate(**at_home))
+    return _as_prediction(offsets, Estimate(*for_user(offsets, *vars(estimate).values())))
 
 
 def flatten_jets(jets: ak.Array, track_fields: tuple[str, ...]) -> tuple[Lists, Lists]:
@@ -77,20 +84,14 @@ def _columns(records: ak.Array, fields: tuple[str, ...], name: str) -> dict[str,
     return {field: values(layout[field], f"{name}.{field}") for field in fields}
 
 
-def _put(lists: Lists, device: Device) -> Lists:
-    columns = {name: device.put(column) for name, column in lists.columns.items()}
-    return Lists(device.put(lists.offsets), columns)
-
-
 def are_physical(jet: Operands, xp: Library) -> Operand:
     """Return the mask of the jets that a z model can be asked about."""
     return (jet["pt"] > 0) & xp.isfinite(jet["pt"]) & (abs(jet["eta"]) < MAX_ABS_ETA)
 
 
 def _check_jets(jets: Lists) -> None:
-    sound = are_physical(jets.columns, module_of(jets.offsets))
-    if not sound.all():
-        event = int((jets.offsets <= sound.argmin()).sum()) - 1
+    if (jet := first_true(~are_physical(jets.columns, np))) is not None:
+        event = int((to_host(jets.offsets) <= jet).sum()) - 1
         raise InputError(
             f"A jet of event {event} has a pT that is not positive, or a pT or η that is not "
             "finite or not measured. Select jets first, as js.jets does."
@@ -99,9 +100,9 @@ def _check_jets(jets: Lists) -> None:
 
 def _with_wrapped_angles(tracks: Lists) -> Lists:
     dphi = tracks.columns.get("dphi")
-    if dphi is None or len(dphi) == 0 or abs(dphi).max() <= np.pi:
+    if dphi is None or not maybe(abs(dphi) > np.pi):
         return tracks
-    return Lists(tracks.offsets, {**tracks.columns, "dphi": wrap_angle(dphi, module_of(dphi))})
+    return Lists(tracks.offsets, {**tracks.columns, "dphi": wrap_angle(dphi, np)})
 
 
 def _as_prediction(offsets: Integers, estimate: Estimate) -> Prediction:

@@ -15,7 +15,7 @@ import safetensors.numpy
 from jetsieve.atomic import replacing
 from jetsieve.errors import InputError
 from jetsieve.kernels.arrays import Array
-from jetsieve.kernels.dense import Layer
+from jetsieve.kernels.layers import Layer
 
 FORMAT_VERSION = 2
 """Version 2 has a checksum. `models/taggers/migration.py` says what else changed."""

@@ -8,8 +8,8 @@ import torch
 from torch import nn
 
 from jetsieve.errors import InputError
-from jetsieve.kernels.dense import Layer
 from jetsieve.kernels.device import DeviceName
+from jetsieve.kernels.layers import Layer
 
 
 def torch_device(device: DeviceName) -> torch.device:

@@ -2,9 +2,11 @@
 
 from typing import Literal
 
+import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
-from jetsieve.kernels.device import module_of
+from jetsieve.kernels.counts import Count
+from jetsieve.kernels.device import count, maybe
 from jetsieve.kernels.jagged import Lists
 from jetsieve.kernels.missing import FAR_SENTINEL
 from jetsieve.kernels.tracks import keep_highest
@@ -57,19 +59,15 @@ def are_finite(track: Operands, xp: Library) -> Operand:
     return finite
 
 
-def apply_selection(selection: TrackSelection | None, tracks: Lists) -> tuple[Lists, int]:
+def apply_selection(selection: TrackSelection | None, tracks: Lists) -> tuple[Lists, Count]:
     """Return the selected tracks as float32, and how many were left out as not finite."""
-    xp = module_of(tracks.offsets)
     columns = {name: column.astype("f4", copy=False) for name, column in tracks.columns.items()}
-    tracks = Lists(tracks.offsets, columns)
-    keep = are_finite(columns, xp)
-    not_finite = len(keep) - int(xp.count_nonzero(keep))
-    if selection is None:
-        return tracks.select(keep), not_finite
-
-    tracks = tracks.select(keep & selection.passes(columns))
-    counts = tracks.offsets[1:] - tracks.offsets[:-1]
-    if len(counts) and counts.max() > selection.max_tracks:
-        key, tie_break = selection.ranking(tracks.columns)
-        tracks = tracks.select(keep_highest(tracks.offsets, key, tie_break, selection.max_tracks))
-    return tracks, not_finite
+    keep = are_finite(columns, np)
+    not_finite = count(~keep)
+    if selection is not None:
+        keep &= selection.passes(columns)
+        if maybe(np.diff(tracks.offsets) > selection.max_tracks):
+            key, tie_break = selection.ranking(columns)
+            key = np.where(keep, key, -np.inf)
+            keep = keep_highest(tracks.offsets, key, tie_break, selection.max_tracks)
+    return Lists(tracks.offsets, columns).select(keep), not_finite

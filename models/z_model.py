@@ -5,6 +5,8 @@ from typing import Any, Protocol, runtime_checkable
 
 from jetsieve.errors import InputError
 from jetsieve.kernels.arrays import Floats
+from jetsieve.kernels.counts import Count
+from jetsieve.kernels.device import CPU, device_of, to_host
 from jetsieve.kernels.jagged import Lists
 from jetsieve.models.estimate import Estimate
 from jetsieve.models.track_selection import apply_selection
@@ -15,7 +17,7 @@ class ZModel(Protocol):
     """Anything that estimates where along the beam a jet comes from, such as DIPz.
 
     It may also have a `track_selection`, which is a `TrackSelection`, and a `training` record,
-    which is a mapping.
+    which is a mapping. It is given NumPy arrays, also when the rest of a job runs on a GPU.
 
     Example:
         >>> class MeanOfTracks:
@@ -41,7 +43,7 @@ class ZModel(Protocol):
         """Estimate for flat `jets` with `pt` and `eta`, and their selected tracks (mm and GeV)."""
 
 
-def select_tracks(model: ZModel, tracks: Lists) -> tuple[Lists, int]:
+def select_tracks(model: ZModel, tracks: Lists) -> tuple[Lists, Count]:
     """Return the tracks that the model is to see, as float32, and how many were not finite.
 
     Without a `track_selection` of the model's own, only those are left out.
@@ -57,7 +59,17 @@ def training_record(model: object) -> Mapping[str, Any]:
 
 
 def checked_estimate(model: ZModel, jets: Mapping[str, Floats], tracks: Lists) -> Estimate:
-    """Return `model.estimate`, or refuse one whose shapes the kernels would read past."""
+    """Return `model.estimate` on the device that holds the jets."""
+    if getattr(model, "takes_gpu_arrays", False):
+        return model.estimate(jets, tracks)
+    on_host = _estimate_on_host(model, {k: to_host(x) for k, x in jets.items()}, tracks.to(CPU))
+    here = device_of(tracks.offsets)
+    parts = (here.put_beside(to_host(part), jets["pt"]) for part in vars(on_host).values())
+    return Estimate(*parts)
+
+
+def _estimate_on_host(model: ZModel, jets: Mapping[str, Floats], tracks: Lists) -> Estimate:
+    """Refuse an estimate whose shapes the kernels would read past."""
     estimate: object = model.estimate(jets, tracks)
     name, size = type(model).__name__, len(tracks)
     if not isinstance(estimate, Estimate):

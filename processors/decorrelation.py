@@ -14,10 +14,13 @@ from jetsieve.inputs.jet_table import find_column, find_columns
 from jetsieve.inputs.layout import Column, Layout
 from jetsieve.inputs.sources.base import Source
 from jetsieve.kernels.arrays import Floats
-from jetsieve.kernels.device import Device, get_device
+from jetsieve.kernels.counts import Count
+from jetsieve.kernels.device import Device, first_true, store_soon
 from jetsieve.models.protocols import JetTagger, as_tagger, training_record
 from jetsieve.models.taggers.analytical import Variable
+from jetsieve.models.taggers.base import orient, scores_of
 from jetsieve.models.taggers.catalogue import SHIPPED_TAGGERS, fed_by, load_folder
+from jetsieve.models.taggers.table import from_device
 from jetsieve.processors.axes import Binnings
 from jetsieve.processors.base import Processor
 from jetsieve.processors.decorrelation_fills import fill_jets
@@ -28,7 +31,7 @@ from jetsieve.processors.job import HistogramReader
 from jetsieve.processors.origin import origin_of, require_fitted_columns
 from jetsieve.processors.reader import Loaded
 from jetsieve.processors.study import DatasetRecord
-from jetsieve.processors.sums import Sums, Weights
+from jetsieve.processors.sums import Fills, Weights
 from jetsieve.processors.user_code import Function
 from jetsieve.settings import takes_settings
 
@@ -49,7 +52,7 @@ class ScoredJets:
     scores: Mapping[str, Floats]
 
     @property
-    def counts(self) -> Mapping[str, float]:
+    def counts(self) -> Mapping[str, Count]:
         return self.jets.counts
 
 
@@ -210,42 +213,40 @@ class DecorrelationProcessor(Processor[ScoredJets]):
 
     def evaluate(self, loaded: Loaded, device: Device) -> ScoredJets:
         taggers = self.taggers(loaded.record.columns)
-        jets = select_jets(loaded, self.settings, self._needed(taggers))
-        scores = {}
-        for name, tagger in taggers.items():
-            scores[name] = np.asarray(tagger.score(jets.columns, device.name))
-            _check_scores(name, scores[name], jets, loaded)
-        # The taggers return their scores on the host, so that is where the histograms are filled.
-        nominal, varied = loaded.weights(get_device("cpu")).take(jets.event)
-        weights = Weights(
-            nominal * jets.weight, None if varied is None else varied * jets.weight[:, None]
-        )
+        jets = select_jets(loaded, self.settings, self._needed(taggers), device)
+        scores = {name: _score(name, tagger, jets, loaded) for name, tagger in taggers.items()}
+        of_events = loaded.weights(device).take(jets.event)
+        weights = replace(of_events, nominal=of_events.nominal * jets.weight)
         return ScoredJets(loaded, jets, weights, taggers, scores)
 
-    def fill(self, evaluation: ScoredJets, sums: Sums) -> None:
+    def fill(self, evaluation: ScoredJets, sums: Fills) -> None:
         oriented = {
-            name: score if evaluation.taggers[name].signal_side == "high" else -1.0 * score
+            name: orient(score, evaluation.taggers[name].signal_side)
             for name, score in evaluation.scores.items()
         }
         fill_jets(evaluation.jets, evaluation.weights, oriented, self.settings, sums)
 
     def rows(self, evaluation: ScoredJets) -> dict[str, Any]:
         jets, settings = evaluation.jets, self.settings
-        rows = {
-            "entry": jets.event + evaluation.loaded.chunk.first_entry,
+        own = {
+            "entry": jets.event,
             "jet": jets.position,
             "pt": jets.columns[settings.pt],
             "mass": jets.columns[settings.mass],
-            "label": _LABELS.take(jets.jet_class),
+            "label": jets.jet_class,
             "weight": evaluation.weights.nominal,
         }
-        for name in settings.keep:
-            column = jets.columns[name]
-            if isinstance(column, ak.Array):
-                rows[name] = ak.to_arrow(column, extensionarray=False)
-            elif name not in rows:
-                rows[name] = column
-        return rows | dict(evaluation.scores)
+        store_soon(*own.values(), *evaluation.scores.values())
+        kept = {name: jets.columns[name] for name in settings.keep if name not in own}
+        rows = from_device(own | kept | dict(evaluation.scores))
+        rows["entry"] = rows["entry"] + evaluation.loaded.chunk.first_entry
+        rows["label"] = _LABELS.take(rows["label"])
+        return {
+            name: ak.to_arrow(column, extensionarray=False)
+            if isinstance(column, ak.Array)
+            else column
+            for name, column in rows.items()
+        }
 
     def check(self, where: str, counts: Counter[str], read: HistogramReader) -> None:
         if counts["jets_read"] >= 20 and counts["jets_in_other_units"] > 0.9 * counts["jets_read"]:
@@ -286,13 +287,12 @@ def _check_settings(settings: DecorrelationSettings, taggers: Mapping[str, JetTa
             )
 
 
-def _check_scores(name: str, scores: Floats, jets: SelectedJets, loaded: Loaded) -> None:
-    if scores.shape != jets.event.shape or scores.dtype.kind not in "fiub":
-        raise loaded.chunk.error(
-            f"{name} gave {scores.dtype} scores of shape {scores.shape} for {len(jets.event)} jets",
-            cure="Give one number for each jet.",
-        )
-    if not np.isfinite(scores).all():
-        event = int(jets.event[np.isfinite(scores).argmin()])
+def _score(name: str, tagger: JetTagger, jets: SelectedJets, loaded: Loaded) -> Floats:
+    def refusal(problem: str) -> InputError:
+        return loaded.chunk.error(f"{name} {problem}", cure="Give one number for each jet.")
+
+    scores = scores_of(tagger, jets.columns, jets.event, refusal)
+    if (jet := first_true(~np.isfinite(scores))) is not None:
         cure = "One of its inputs is far out of range."
-        raise loaded.chunk.error(f"{name} gave no finite score", event, cure)
+        raise loaded.chunk.error(f"{name} gave no finite score", int(jets.event[jet]), cure)
+    return scores

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from jetsieve.kernels.arrays import Floats, Integers
+from jetsieve.kernels.device import device_of
+from jetsieve.kernels.jagged import compact
 from jetsieve.models.taggers.weights import PT_BINS
 from jetsieve.processors import decorrelation_histograms as axes
 from jetsieve.processors.axes import score_axis
 from jetsieve.processors.decorrelation_settings import DecorrelationSettings
 from jetsieve.processors.jet_selection import SelectedJets
-from jetsieve.processors.sums import Sums, Weights
+from jetsieve.processors.sums import Fills, Weights
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ def fill_jets(
     weights: Weights,
     oriented_scores: Mapping[str, Floats],
     settings: DecorrelationSettings,
-    sums: Sums,
+    sums: Fills,
 ) -> None:
     """Fill the kinematics, and each tagger's score, which is to rise towards signal."""
     mass, kinematics = jets.columns[settings.mass], sums.binnings["jets"]
@@ -43,14 +45,14 @@ def fill_jets(
     }
     if "npv" in jets.columns:
         # A jet whose event has no number of vertices goes to the underflow, which nothing reads.
-        bins["npv"] = axes.NPV.index(np.nan_to_num(jets.columns["npv"], nan=-1))
+        bins["npv"] = axes.NPV.index(jets.columns["npv"])
     sums.fill("jets", weights, {name: bins[name] for name in ("class", "pt", "mass")})
 
     # Split once, so that each tagger's fills go through only the jets that they add.
     is_signal = jets.jet_class == axes.SIGNAL
     signal, others = (
         _Group(rows, weights.take(rows), {name: index.take(rows) for name, index in bins.items()})
-        for rows in (np.flatnonzero(is_signal), np.flatnonzero(~is_signal))
+        for _, rows in (compact(is_signal), compact(~is_signal))
     )
     if len(signal.rows):
         _fill_signal(signal, oriented_scores, sums)
@@ -59,10 +61,12 @@ def fill_jets(
 
 
 def _coarse(fine: Integers) -> Integers:
-    return score_axis(axes.SCORE_BITS).to_coarser(axes.COARSE_SCORE_BITS).take(fine)
+    to_coarse = score_axis(axes.SCORE_BITS).to_coarser(axes.COARSE_SCORE_BITS)
+    coarse: Integers = device_of(fine).constant(to_coarse).take(fine)
+    return coarse
 
 
-def _fill_signal(jets: _Group, scores: Mapping[str, Floats], sums: Sums) -> None:
+def _fill_signal(jets: _Group, scores: Mapping[str, Floats], sums: Fills) -> None:
     for name, all_scores in scores.items():
         fine = {"score": score_axis(axes.SCORE_BITS).index(all_scores.take(jets.rows))}
         sums.fill(f"{name}:signal", jets.weights, jets.along("pt", "window") | fine)
@@ -71,7 +75,7 @@ def _fill_signal(jets: _Group, scores: Mapping[str, Floats], sums: Sums) -> None
             sums.fill(f"{name}:signal_vs_npv", jets.weights, jets.along("npv", "pt") | coarse)
 
 
-def _fill_others(jets: _Group, scores: Mapping[str, Floats], sums: Sums) -> None:
+def _fill_others(jets: _Group, scores: Mapping[str, Floats], sums: Fills) -> None:
     """Unlabelled jets get their mass spectra. The further studies are of background alone."""
     background = jets.bins["class"] == axes.BACKGROUND
     in_window = background & (jets.bins["window"] == 1)

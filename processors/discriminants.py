@@ -10,7 +10,16 @@ from pydantic import Field, PositiveFloat
 
 from jetsieve.errors import InputError
 from jetsieve.kernels.arrays import Floats, Integers
-from jetsieve.kernels.device import Device, DeviceName, device_of, get_device, module_of, to_host
+from jetsieve.kernels.device import (
+    Device,
+    DeviceName,
+    device_of,
+    first_true,
+    for_user,
+    get_device,
+    module_of,
+    to_host,
+)
 from jetsieve.kernels.jagged import join, offsets_from, split, values
 from jetsieve.kernels.llr import log_odds
 from jetsieve.kernels.mlpl import best_groups
@@ -104,10 +113,10 @@ def mlpl(
         [[0, 1]]
     """
     n, m = parse_group((n, m))
-    home, offsets, flat_z, flat_sigma = _flatten(z, sigma, device)
-    value, vertex, jets = best_groups(offsets, flat_z, flat_sigma, n, m)
-    _refuse_invalid(value, offsets, flat_z[None], flat_sigma[None])
-    value, vertex, jets = home.put(value), home.put(vertex), home.put(jets)
+    worker, offsets, flat_z, flat_sigma = _flatten(z, sigma, device)
+    best = best_groups(worker.put(offsets), worker.put(flat_z), worker.put(flat_sigma), n, m)
+    _refuse_invalid(best[0], offsets, flat_z[None], flat_sigma[None])
+    value, vertex, jets = for_user(offsets, *best)
     found = value > -np.inf
     members = join(offsets_from(found * n), jets.compress(found, axis=0).ravel())
     return BestGroup(value, vertex, members)
@@ -148,34 +157,33 @@ def llr(
             "Give z and sigma, or the prediction of a model alone, as in llr(prediction, n=4)."
         )
     if is_prediction:
-        home, offsets, flat_z, flat_sigma = _flatten(z.z, z.sigma, device)
+        worker, offsets, flat_z, flat_sigma = _flatten(z.z, z.sigma, device)
         estimate = _with_mixture(z.mixture, offsets, flat_z, flat_sigma)
     else:
-        home, offsets, flat_z, flat_sigma = _flatten(z, sigma, device)
+        worker, offsets, flat_z, flat_sigma = _flatten(z, sigma, device)
         estimate = Estimate.gaussian(flat_z, flat_sigma)
-    value = log_odds(offsets, estimate.evidence, estimate.means, estimate.widths, n, m, *constants)
+    weights, means, widths = map(worker.put, (estimate.evidence, estimate.means, estimate.widths))
+    value = log_odds(worker.put(offsets), weights, means, widths, n, m, *constants)
     _refuse_invalid(value, offsets, estimate.means, estimate.widths)
-    return home.put(value)
+    return for_user(offsets, value)[0]
 
 
 def _flatten(z: Any, sigma: Any, device: DeviceName) -> tuple[Device, Integers, Floats, Floats]:
-    """Return the device that holds the input, and its offsets, z and σ on the one to compute on."""
+    """Return the device to compute on, and the offsets, z and σ where the user has them."""
     offsets, flat_z = split(z, "z")
     sigma_offsets, flat_sigma = split(sigma, "sigma")
-    home = device_of(offsets)
-    worker = home if device == "auto" else get_device(device)
-    offsets = worker.put(offsets)
-    if not _are_equal(offsets, worker.put(sigma_offsets)):
+    worker = device_of(offsets) if device == "auto" else get_device(device)
+    if not _are_equal(offsets, sigma_offsets):
         raise InputError("z and sigma must have the same number of events, and of jets in each.")
-    return home, offsets, _floats(flat_z, "z", worker), _floats(flat_sigma, "sigma", worker)
+    return worker, offsets, _floats(flat_z, "z", offsets), _floats(flat_sigma, "sigma", offsets)
 
 
 def _are_equal(first: Integers, second: Integers) -> bool:
-    return first.shape == second.shape and bool((first == second).all())
+    return first.shape == second.shape and bool((first == for_user(first, second)[0]).all())
 
 
-def _floats(array: ak.Array, name: str, device: Device) -> Floats:
-    numbers = device.put(values(array, name))
+def _floats(array: ak.Array, name: str, offsets: Integers) -> Floats:
+    numbers = for_user(offsets, values(array, name))[0]
     return numbers if numbers.dtype == np.float32 else numbers.astype("f8", copy=False)
 
 
@@ -183,10 +191,9 @@ def _with_mixture(mixture: Any, offsets: Integers, z: Floats, sigma: Floats) -> 
     """Return the estimate of flat jets, from events × jets × Gaussians."""
     if len(z) == 0:
         return Estimate.gaussian(z, sigma)
-    device = device_of(z)
     event_offsets, jets = split(mixture, "mixture")
     jet_offsets, gaussians = split(jets, "each jet's mixture")
-    if not _are_equal(offsets, device.put(event_offsets)):
+    if not _are_equal(offsets, event_offsets):
         raise InputError("The mixture must have the same events and jets as z.")
     if not {"weight", "mean", "width"} <= set(gaussians.fields):
         raise InputError("Each Gaussian of a mixture needs a weight, a mean and a width.")
@@ -199,8 +206,8 @@ def _with_mixture(mixture: Any, offsets: Integers, z: Floats, sigma: Floats) -> 
     parts = {}
     for name in MIXTURE_FIELDS:
         if name in gaussians.fields:
-            by_jet = _floats(gaussians[name], name, device).reshape(len(z), -1)
-            parts[name] = device.xp.ascontiguousarray(by_jet.T)
+            by_jet = _floats(gaussians[name], name, offsets).reshape(len(z), -1)
+            parts[name] = module_of(z).ascontiguousarray(by_jet.T)
     weights = parts["weight"]
     evidence = parts.get("evidence", weights)
     # NaN fails each of these comparisons.
@@ -217,10 +224,9 @@ def _with_mixture(mixture: Any, offsets: Integers, z: Floats, sigma: Floats) -> 
 
 def _refuse_invalid(value: Floats, offsets: Integers, z: Floats, sigma: Floats) -> None:
     """Name the jet that made a kernel give NaN. `z` and `sigma` are (Gaussians, jets)."""
-    invalid = module_of(value).isnan(value)
-    if not invalid.any():
+    event = first_true(np.isnan(value))
+    if event is None:
         return
-    event = int(invalid.argmax())
     jets = slice(int(offsets[event]), int(offsets[event + 1]))
     z = to_host(z[:, jets]).astype(float)
     sigma = to_host(sigma[:, jets]).astype(float)

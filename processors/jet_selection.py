@@ -2,14 +2,17 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import awkward as ak
 import numpy as np
 
-from jetsieve.inputs.columns import Collection, unpack
+from jetsieve.inputs.columns import Collection
 from jetsieve.inputs.jet_table import read_table
 from jetsieve.kernels.arrays import Array, Floats, Integers, Mask
-from jetsieve.kernels.jagged import parents
+from jetsieve.kernels.counts import Count
+from jetsieve.kernels.device import Device, count, first_true, length, total
+from jetsieve.kernels.jagged import compact, parents, unpack
 from jetsieve.models.taggers.table import usable_rows
 from jetsieve.processors.decorrelation_histograms import BACKGROUND, CLASSES, SIGNAL
 from jetsieve.processors.decorrelation_settings import JetTableSettings
@@ -20,7 +23,7 @@ from jetsieve.processors.reader import Loaded
 class SelectedJets:
     """Each array has an entry for each selected jet."""
 
-    columns: dict[str, Array]
+    columns: dict[str, Any]
     event: Integers
     """Its event in the chunk."""
     position: Integers
@@ -29,34 +32,35 @@ class SelectedJets:
     """An index into `CLASSES`."""
     weight: Floats
     """The jet's own, which multiplies its event's."""
-    counts: dict[str, float]
+    counts: dict[str, Count]
     """Of the jets that were read, left out and kept."""
 
 
-def select_jets(loaded: Loaded, settings: JetTableSettings, needed: Iterable[str]) -> SelectedJets:
+def select_jets(
+    loaded: Loaded, settings: JetTableSettings, needed: Iterable[str], device: Device
+) -> SelectedJets:
     """Apply the cuts, and leave out jets that lack one of the `needed` columns."""
     record = loaded.record
-    jets, table = read_table(loaded.chunk, record.layout, record.columns)
+    jets, table = read_table(loaded.chunk, record.layout, record.columns, device)
     pt, mass = table[settings.pt], table[settings.mass]
     far = (pt > 10 * settings.pt_range[1]) | ((pt > 0) & (pt < 0.02 * settings.pt_range[0]))
-    counts: dict[str, float] = {"jets_read": len(jets), "jets_in_other_units": int(far.sum())}
-    weight = table["weight"] if "weight" in table else np.ones(len(jets))
-    if not np.isfinite(weight).all():
-        event = jets.event_of(int(np.isfinite(weight).argmin()))
+    counts = {"jets_read": length(pt), "jets_in_other_units": count(far)}
+    weight = table["weight"] if "weight" in table else np.ones_like(pt, float)
+    if (row := first_true(~np.isfinite(weight))) is not None:
         problem = "a jet's weight is missing or not finite"
-        raise loaded.chunk.error(problem, event, "Repair or remove it.")
+        raise loaded.chunk.error(problem, jets.event_of(row), "Repair or remove it.")
     if "weight" not in record.layout.events and not jets.levels:
         # Each row of a flat table is an event.
-        counts["sum_weights"] = float(weight.sum())
+        counts["sum_weights"] = total(weight)
 
-    keep = np.ones(len(jets), bool)
+    keep = np.ones_like(pt, bool)
     left_out = usable_rows(table, [settings.pt, settings.mass], keep)
 
     def cut(reason: str, passing: Mask | None) -> None:
-        before = np.count_nonzero(keep)
+        nonlocal keep
+        left_out[reason] = 0 if passing is None else count(keep & ~passing)
         if passing is not None:
-            keep[:] &= passing
-        left_out[reason] = int(before - np.count_nonzero(keep))
+            keep &= passing
 
     cut("user_selection", _users_mask(loaded, jets))
     cut("pt", (pt > settings.pt_range[0]) & (pt < settings.pt_range[1]))
@@ -70,19 +74,19 @@ def select_jets(loaded: Loaded, settings: JetTableSettings, needed: Iterable[str
         if record.role == "signal":
             cut("label", label == 1)
 
-    rows = np.flatnonzero(keep)
+    _, rows = compact(keep)
     if record.role is None and label is not None:
         jet_class = np.where(label.take(rows) == 1, SIGNAL, BACKGROUND)
     else:
-        jet_class = np.full(len(rows), CLASSES.index(record.role or "unlabelled"))
-    counts |= {f"jets_left_out_{reason}": count for reason, count in left_out.items()}
+        jet_class = np.full_like(rows, CLASSES.index(record.role or "unlabelled"))
+    counts |= {f"jets_left_out_{reason}": lost for reason, lost in left_out.items()}
     for number, name in enumerate(CLASSES):
-        counts[f"jets_{name}"] = int(np.count_nonzero(jet_class == number))
-    events = parents(jets.offsets).take(rows) if jets.levels else rows
+        counts[f"jets_{name}"] = count(jet_class == number)
+    events = parents(jets.offsets, pt).take(rows) if jets.levels else rows
     return SelectedJets(
-        columns={name: column[rows] for name, column in table.items()},
+        columns={name: column.take(rows) for name, column in table.items()},
         event=events,
-        position=rows - jets.offsets.take(events),
+        position=rows - jets.offsets.take(events) if jets.levels else np.zeros_like(rows),
         jet_class=jet_class,
         weight=weight.take(rows),
         counts=counts,
@@ -103,8 +107,6 @@ def _users_mask(loaded: Loaded, jets: Collection) -> Mask | None:
 
 
 def _check_labels(label: Array, selected: Mask, jets: Collection) -> None:
-    odd = selected & (label != 0) & (label != 1)
-    if odd.any():
-        row = int(odd.argmax())
+    if (row := first_true(selected & (label != 0) & (label != 1))) is not None:
         cure = "Use 1 for signal and 0 for background."
         raise jets.chunk.error(f"a jet has the label {label[row]:g}", jets.event_of(row), cure)

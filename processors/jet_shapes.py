@@ -9,7 +9,7 @@ import numpy as np
 from jetsieve.errors import InputError
 from jetsieve.kernels import substructure as kernel
 from jetsieve.kernels.arrays import Floats, Integers, Mask
-from jetsieve.kernels.device import module_of
+from jetsieve.kernels.device import DeviceName, device_of, for_user, get_device, module_of
 from jetsieve.kernels.jagged import join, record, split, values
 from jetsieve.kernels.missing import FAR_SENTINEL, is_filler
 from jetsieve.models.formulas import MAX_ABS_ETA
@@ -24,7 +24,7 @@ _LEAST_MASS = -0.1
 """As a fraction of the momentum. ROOT stores a rounded m² below zero as a negative mass."""
 
 
-def substructure(constituents: Any) -> ak.Array:
+def substructure(constituents: Any, device: DeviceName = "auto") -> ak.Array:
     """Compute the taggers' ten inputs from each jet's constituents.
 
     The constituents are used as they are, so groom first. Padding is dropped: None, and entries
@@ -35,6 +35,7 @@ def substructure(constituents: Any) -> ak.Array:
             four-vectors, or records with `px`, `py`, `pz` or `pt`, `eta`, `phi`, and with an
             energy (`E`, `energy`) or a mass (`m`, `mass`), in any letter case. With `pt` and
             neither of those they are massless.
+        device: Where to compute. `auto` does so where the arrays are.
 
     Returns:
         A record for each jet, with `tau21`, `c2`, `d2`, `angularity`, `aplanarity`,
@@ -54,7 +55,9 @@ def substructure(constituents: Any) -> ak.Array:
         levels.append(offsets)
     fields = _find_fields(array.fields if levels else [])
     parts = _Constituents(array, fields, levels[-1])
-    columns = kernel.substructure(levels[-1], *parts.four_momenta())
+    worker = device_of(levels[-1]) if device == "auto" else get_device(device)
+    found = kernel.substructure(*map(worker.put, (levels[-1], *parts.four_momenta())))
+    columns = dict(zip(found, for_user(levels[-1], *found.values()), strict=True))
     result = record(columns, len(levels[-1]) - 1)
     for offsets in reversed(levels[:-1]):
         result = join(offsets, result)

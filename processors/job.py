@@ -4,20 +4,22 @@ load (host) → evaluate (device) → fill (device)
 """
 
 import abc
+import functools
 import logging
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from jetsieve.kernels.device import Device, get_device
+from jetsieve.kernels.counts import Count, RefusedOnGpuError, all_now
+from jetsieve.kernels.device import CPU, Cpu, Device, get_device
 from jetsieve.kernels.sparse_histogram import FilledBins
 from jetsieve.processors.axes import Binnings
 from jetsieve.processors.reader import Loaded, Reader
 from jetsieve.processors.study import DatasetRecord
-from jetsieve.processors.sums import Sums
+from jetsieve.processors.sums import Fills, GpuFills, Sums
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +28,7 @@ class Evaluation(Protocol):
     """A chunk's selected objects with their scores."""
 
     @property
-    def counts(self) -> Mapping[str, float]: ...
+    def counts(self) -> Mapping[str, Count]: ...
 
 
 class HistogramReader(Protocol):
@@ -42,22 +44,69 @@ class Job(Reader, Generic[E]):
 
     job: ClassVar[str]
 
+    @property
+    def device(self) -> Device:
+        """Where this thread computes."""
+        return get_device(self.settings.device)
+
     def add(self, loaded: Loaded, sums: Sums) -> list[pa.Table]:
         """Evaluate a chunk and fill `sums` with it. Return its columns, if those are saved."""
+        return self.start(loaded, sums)()
+
+    def start(self, loaded: Loaded, sums: Sums) -> Callable[[], list[pa.Table]]:
+        """Begin `add`, and return the function that ends it. In between, a GPU works by itself."""
+        device = self.device
+        if isinstance(device, Cpu):
+            tables = self._add_on_cpu(loaded, sums)
+            return lambda: tables
         try:
-            evaluation = self.evaluate(loaded, get_device(self.settings.device))
+            with device.without_waiting() as wait:
+                loaded.upload(device, self.branches(loaded.record))
+                evaluation = self.evaluate(loaded, device)
+                fills = GpuFills(sums.binnings, device)
+                self.fill(evaluation, fills)
+                collect = fills.start()
+        except (MemoryError, RefusedOnGpuError) as error:
+            return functools.partial(self._add_otherwise, type(error), loaded, sums)
+
+        def finish() -> list[pa.Table]:
+            try:
+                wait()
+                counts, tables = all_now(evaluation.counts), self._tables(evaluation, loaded)
+                contents = collect()
+            except (MemoryError, RefusedOnGpuError) as error:
+                failure = type(error)
+            else:
+                sums.add(contents)
+                _add_counts(sums, loaded, counts)
+                return tables
+            return self._add_otherwise(failure, loaded, sums)
+
+        return finish
+
+    def _add_on_cpu(self, loaded: Loaded, sums: Sums) -> list[pa.Table]:
+        try:
+            evaluation = self.evaluate(loaded, CPU)
         except MemoryError:
-            # CuPy's error for a full GPU is one of these.
             if len(loaded.chunk) < 2:
                 raise
         else:
             self.fill(evaluation, sums)
-            # A table's own sum of weights stands in for that of its events.
-            sums.counts.update({**loaded.counts, **evaluation.counts})
-            return [_table(self.rows(evaluation), loaded)] if self.settings.save_columns else []
+            _add_counts(sums, loaded, all_now(evaluation.counts))
+            return self._tables(evaluation, loaded)
+        return self._add_otherwise(MemoryError, loaded, sums)
+
+    def _add_otherwise(self, failure: type, loaded: Loaded, sums: Sums) -> list[pa.Table]:
+        """Split a chunk that did not fit. One that a GPU refused goes to the CPU, to say why."""
+        # CuPy's error for a full GPU is a MemoryError too.
+        if not issubclass(failure, MemoryError) or len(loaded.chunk) < 2:
+            return self._add_on_cpu(loaded, sums)
         logger.info("%d entries do not fit in memory, and are split.", len(loaded.chunk))
         halves = (self.load(half, loaded.record) for half in loaded.chunk.halves())
         return [table for half in halves for table in self.add(half, sums)]
+
+    def _tables(self, evaluation: E, loaded: Loaded) -> list[pa.Table]:
+        return [_table(self.rows(evaluation), loaded)] if self.settings.save_columns else []
 
     def describe(self, shared: frozenset[str]) -> dict[str, Any]:
         """Everything that decides the histograms. Work done under another is never reused."""
@@ -82,7 +131,7 @@ class Job(Reader, Generic[E]):
         """The second stage: select, link and apply the models. It changes no sums."""
 
     @abc.abstractmethod
-    def fill(self, evaluation: E, sums: Sums) -> None:
+    def fill(self, evaluation: E, sums: Fills) -> None:
         """The third stage: add to the histograms."""
 
     @abc.abstractmethod
@@ -96,6 +145,13 @@ class Job(Reader, Generic[E]):
     @abc.abstractmethod
     def fitted_on(self, shared: frozenset[str]) -> Iterable[str]:
         """The identities of the files that the models were fitted on."""
+
+
+def _add_counts(sums: Sums, loaded: Loaded, counts: Mapping[str, float]) -> None:
+    # A GPU counts the jets that lack each column, also where none does.
+    met = {name: n for name, n in counts.items() if n or not name.startswith("jets_left_out_no_")}
+    # A table's own sum of weights stands in for that of its events.
+    sums.counts.update({**loaded.counts, **met})
 
 
 def _table(rows: Mapping[str, Any], loaded: Loaded) -> pa.Table:

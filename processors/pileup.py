@@ -8,19 +8,20 @@ from typing import Any
 import numpy as np
 
 from jetsieve.errors import InputError
-from jetsieve.inputs.events import jet_branches, read_jets
+from jetsieve.inputs.events import ReadJets, jet_branches, read_jets
 from jetsieve.inputs.layout import Column, Layout
 from jetsieve.inputs.sources.base import Source
 from jetsieve.inputs.tracks import available_fields
 from jetsieve.kernels.arrays import Floats, Integers, Mask
 from jetsieve.kernels.binning import most_equal
-from jetsieve.kernels.device import Device, module_of
-from jetsieve.kernels.jagged import Lists, parents, split
+from jetsieve.kernels.counts import Count
+from jetsieve.kernels.device import Device, count, first_true, length
+from jetsieve.kernels.jagged import Lists, Spread, gather
 from jetsieve.kernels.llr import log_odds
 from jetsieve.kernels.mlpl import best_groups
 from jetsieve.kernels.tracks import baselines
 from jetsieve.models import protocols
-from jetsieve.models.dipz.typical import scale_columns
+from jetsieve.models.dipz.typical import track_scales
 from jetsieve.models.protocols import Estimate, ZModel
 from jetsieve.processors import pileup_histograms as axes
 from jetsieve.processors import unit_check
@@ -33,7 +34,7 @@ from jetsieve.processors.pileup_fills import fill_events, fill_jets
 from jetsieve.processors.pileup_settings import PileupSettings
 from jetsieve.processors.reader import Loaded
 from jetsieve.processors.study import DatasetRecord, Role
-from jetsieve.processors.sums import Sums
+from jetsieve.processors.sums import Fills
 from jetsieve.processors.trigger import Trigger, parse_trigger
 from jetsieve.processors.user_code import Function
 from jetsieve.settings import takes_settings
@@ -142,38 +143,36 @@ class PileupProcessor(Processor[PileupEvaluation]):
         return list(dict.fromkeys(fields))
 
     def evaluate(self, loaded: Loaded, device: Device) -> PileupEvaluation:
-        xp, layout = device.xp, loaded.record.layout
+        layout = loaded.record.layout
         fields = self._track_fields(layout)
-        record, read = read_jets(loaded.chunk, layout, self.settings, fields, loaded.jet_mask)
-        names = [name for name in record.fields if name not in ("phi", "tracks")]
-        jets, counts = Lists.of(record, names, "jets").to(device), Counter(read)
-        if self.model is None or fields is None:
+        read = read_jets(loaded.chunk, layout, self.settings, fields, loaded.jet_mask, device)
+        jets, counts = read.jets, read.counts
+        if self.model is None or read.tracks is None:
             estimate, summary, baseline = Estimate.gaussian(jets["z"], jets["sigma"]), None, {}
         else:
-            tracks = Lists.of(split(record.tracks)[1], fields, "tracks").to(device)
-            estimate, summary = _estimate(self.model, jets, tracks, counts)
+            estimate, summary = _estimate(self.model, jets, read.tracks, counts)
             median = summary.baselines[-1]
-            sigma = xp.full_like(median, _MEDIAN_SIGMA)
-            value, _, _ = best_groups(jets.offsets, median, sigma, self._signal_jets, None)
+            group = self._signal_jets, None, read.most_jets
+            sigma = np.full_like(median, _MEDIAN_SIGMA)
+            value, _, _ = best_groups(jets.offsets, median, sigma, *group)
             baseline = {self._baseline: value}
 
-        scores = self._scores(jets.offsets, estimate)
+        scores = self._scores(read, estimate)
         for score in scores.values():
-            if xp.isnan(score).any():
+            if (event := first_true(np.isnan(score))) is not None:
                 cure = "An input is far out of range: check the layout's 'missing' values."
-                event = int(xp.isnan(score).argmax())
                 raise loaded.chunk.error("the network's output is not finite", event, cure)
         selected, event_class = device.put(loaded.selected), self._classes(jets, loaded.record.role)
-        counts.update(_count_selected(jets, event_class[selected]))
+        counts |= _count_selected(jets, event_class, selected)
         pileup, passes_trigger = loaded.events.get("pileup"), None
         if self.trigger:
-            passes_trigger = _decide(self.trigger, loaded, jets, estimate, device)
+            passes_trigger = _decide(self.trigger, loaded, read, estimate, device)
         return PileupEvaluation(
             loaded=loaded,
             counts=counts,
             weights=loaded.weights(device),
             selected=selected,
-            pileup=None if pileup is None else device.put(pileup.astype(np.float64)),
+            pileup=None if pileup is None else device.put(pileup).astype(np.float64),
             event_class=event_class,
             jets=jets,
             estimate=estimate,
@@ -183,28 +182,29 @@ class PileupProcessor(Processor[PileupEvaluation]):
             passes_trigger=passes_trigger,
         )
 
-    def _scores(self, offsets: Integers, estimate: Estimate) -> dict[str, Floats]:
-        scores = {}
+    def _scores(self, read: ReadJets, estimate: Estimate) -> dict[str, Floats]:
+        offsets, scores = read.jets.offsets, {}
         for group in self.settings.mlpl:
-            value, _, _ = best_groups(offsets, estimate.z, estimate.sigma, *group)
+            value, _, _ = best_groups(offsets, estimate.z, estimate.sigma, *group, read.most_jets)
             scores[group_name("mlpl", group)] = value
         density, prior = (estimate.evidence, estimate.means, estimate.widths), self.settings
         for group in self.settings.llr:
-            value = log_odds(offsets, *density, *group, *prior.constants())
+            value = log_odds(offsets, *density, *group, *prior.constants(), read.most_jets)
             scores[group_name("llr", group)] = value
         return scores
 
     def _classes(self, jets: Lists, role: Role | None) -> Integers:
-        xp, needed = module_of(jets.offsets), self._signal_jets
+        needed = self._signal_jets
+        with_jets: Integers | int
         if role is None and "true_z" in jets.columns:
             share_a_vertex = most_equal(jets.offsets, jets["true_z"]) >= needed
-            with_jets = xp.where(share_a_vertex, axes.SIGNAL, axes.BACKGROUND)
+            with_jets = np.where(share_a_vertex, axes.SIGNAL, axes.BACKGROUND)
         else:
             with_jets = axes.CLASSES.index(role or "unlabelled")
-        classes: Integers = xp.where(xp.diff(jets.offsets) >= needed, with_jets, axes.FEW_JETS)
+        classes: Integers = np.where(np.diff(jets.offsets) >= needed, with_jets, axes.FEW_JETS)
         return classes
 
-    def fill(self, evaluation: PileupEvaluation, sums: Sums) -> None:
+    def fill(self, evaluation: PileupEvaluation, sums: Fills) -> None:
         fill_jets(evaluation, sums)
         fill_events(evaluation, self._signal_jets, sums)
 
@@ -230,47 +230,51 @@ def jet_columns(layout: Layout, track_fields: Sequence[str] | None, path: str) -
 
 
 def _estimate(
-    model: ZModel, jets: Lists, given: Lists, counts: Counter[str]
+    model: ZModel, jets: Lists, given: Lists, counts: dict[str, Count]
 ) -> tuple[Estimate, TrackSummary]:
     """Apply the model and the baselines to the tracks that the model selects, and count those."""
-    xp = module_of(jets.offsets)
     tracks, not_finite = protocols.select_tracks(model, given)
-    counts.update(tracks_not_finite=not_finite, tracks_selected=len(tracks["z"]))
-    z_error = tracks["z_error"] if "z_error" in tracks.columns else xp.ones_like(tracks["z"])
+    counts["tracks_not_finite"] += not_finite
+    counts["tracks_selected"] = length(tracks["z"])
+    z_error = tracks["z_error"] if "z_error" in tracks.columns else np.ones_like(tracks["z"])
     simple, hardest = baselines(tracks.offsets, tracks["z"], z_error, tracks["pt"])
     if "true_z" in jets.columns:
-        counts.update(unit_check.count_near_truth(jets["true_z"], simple[0], hardest >= 0))
-    multiplicity = xp.diff(tracks.offsets).astype("f4")
-    summary = TrackSummary(simple, multiplicity, scale_columns(jets["pt"], tracks, hardest))
+        counts |= unit_check.count_near_truth(jets["true_z"], simple[0], hardest >= 0)
+    multiplicity = np.diff(tracks.offsets).astype("f4")
+    summary = TrackSummary(simple, multiplicity, track_scales(tracks, hardest))
     inputs = {name: jets[name] for name in ("pt", "eta")}
     return protocols.checked_estimate(model, inputs, tracks), summary
 
 
-def _count_selected(jets: Lists, selected_classes: Integers) -> dict[str, int]:
-    xp = module_of(jets.offsets)
+def _count_selected(jets: Lists, event_class: Integers, selected: Mask) -> dict[str, Count]:
     counts = {
-        "jets_selected": len(jets["pt"]),
-        "events_with_jets": int(xp.count_nonzero(xp.diff(jets.offsets))),
+        "jets_selected": length(jets["pt"]),
+        "events_with_jets": count(np.diff(jets.offsets) > 0),
     }
     if "true_z" in jets.columns:
-        counts["jets_with_truth"] = int(xp.count_nonzero(xp.isfinite(jets["true_z"])))
+        counts["jets_with_truth"] = count(np.isfinite(jets["true_z"]))
     for number, name in enumerate(axes.CLASSES):
-        counts[f"events_{name}"] = int(xp.count_nonzero(selected_classes == number))
+        counts[f"events_{name}"] = count(selected & (event_class == number))
     return counts
 
 
 def _decide(
-    trigger: Trigger, loaded: Loaded, jets: Lists, estimate: Estimate, device: Device
+    trigger: Trigger, loaded: Loaded, read: ReadJets, estimate: Estimate, device: Device
 ) -> Mask:
     """Return whether each event passes the trigger."""
+    jets = read.jets
     candidates = Lists(jets.offsets, {"z": estimate.z, "sigma": estimate.sigma})
     if trigger.m:
         # The m hardest are counted among jets that may reach further in η than the selected ones.
-        pool, _ = read_jets(loaded.chunk, loaded.record.layout, trigger.pool, None, loaded.jet_mask)
-        hardest = Lists.of(pool[:, : trigger.m], ["index"], "jets").to(device)
-        own, allowed = (parents(x.offsets) << 32 | x["index"] for x in (jets, hardest))
-        candidates = candidates.select(device.xp.isin(own, allowed))
-    value, _, _ = best_groups(
-        candidates.offsets, candidates["z"], candidates["sigma"], trigger.n, None
-    )
+        layout = loaded.record.layout
+        pool = read_jets(loaded.chunk, layout, trigger.pool, None, loaded.jet_mask, device).jets
+        last = np.minimum(pool.offsets[:-1] + trigger.m, pool.offsets[1:]) - 1
+        spread = Spread(jets.offsets, jets["pt"])
+        last_pt, last_index = (spread(gather(pool[name], last)) for name in ("pt", "index"))
+        # Of two jets with one pT, the earlier in the file counts as the harder.
+        tied = (jets["pt"] == last_pt) & (jets["index"] <= last_index)
+        in_pool = abs(jets["eta"]) < trigger.pool.max_eta
+        candidates = candidates.select(in_pool & ((jets["pt"] > last_pt) | tied))
+    z, sigma = candidates["z"], candidates["sigma"]
+    value, _, _ = best_groups(candidates.offsets, z, sigma, trigger.n, None, read.most_jets)
     return value >= trigger.cut

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from jetsieve.kernels.arrays import Array, Floats, Integers, Mask
-from jetsieve.kernels.device import to_host
+from jetsieve.kernels.counts import Count
+from jetsieve.kernels.device import store_soon, to_host
 from jetsieve.kernels.jagged import Lists
 from jetsieve.models.protocols import Estimate
 from jetsieve.processors.pileup_histograms import CLASSES
@@ -24,7 +25,7 @@ class TrackSummary:
     """(BASELINES, jets): estimates of z, in mm."""
     multiplicity: Floats
     scales: Mapping[str, Floats]
-    """The sizes by which wrong units show."""
+    """The sizes by which wrong units show. They mean nothing for a jet without tracks."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class PileupEvaluation:
     """The arrays are on the device, and have an entry for each event unless they say otherwise."""
 
     loaded: Loaded
-    counts: Mapping[str, float]
+    counts: Mapping[str, Count]
     weights: Weights
     selected: Mask
     pileup: Floats | None
@@ -54,11 +55,12 @@ class PileupEvaluation:
         events, jets = self.loaded.events, self.jets
         entry = np.arange(len(self.loaded.chunk)) + self.loaded.chunk.first_entry
         per_jet: dict[str, Array] = {
-            "true_z": jets.columns.get("true_z", np.full(len(jets["pt"]), np.nan, np.float32)),
+            "true_z": jets.columns.get("true_z", np.full_like(jets["pt"], np.nan)),
             **{name: jets[name] for name in ("index", "pt", "eta")},
             "z": self.estimate.z,
             "sigma": self.estimate.sigma,
         }
+        store_soon(*per_jet.values(), self.event_class)
         classes = to_host(self.event_class).astype(np.int32)
         rows = {
             "entry": entry,

@@ -1,34 +1,30 @@
 """Events' scores and jets' errors into the pile-up job's histograms."""
 
-import importlib
-
 import numpy as np
 
-from jetsieve.kernels.device import module_of
-from jetsieve.kernels.jagged import parents
+from jetsieve.kernels.jagged import Spread, gather
+from jetsieve.kernels.special import normal_cdf
 from jetsieve.models.dipz.typical import SCALES
 from jetsieve.processors import pileup_histograms as axes
 from jetsieve.processors.pileup_evaluation import PileupEvaluation
-from jetsieve.processors.sums import Indices, Sums, Weights
+from jetsieve.processors.sums import Fills, Indices, Weights
 
 
-def fill_events(found: PileupEvaluation, signal_jets: int, sums: Sums) -> None:
+def fill_events(found: PileupEvaluation, signal_jets: int, sums: Fills) -> None:
     """An event with fewer than n jets has no score: it is in `events` alone."""
-    xp, weights, jets = module_of(found.selected), found.weights, found.jets
+    weights, jets = found.weights, found.jets
     by_class = {"class": found.event_class}
     sums.fill("events", weights, by_class, where=found.selected)
     if found.passes_trigger is not None:
         decision = {"decision": found.passes_trigger}
         sums.fill("trigger", weights, by_class | decision, where=found.selected)
 
-    # The last entry stands in for the n-th jet of an event that has none.
-    pt = xp.concatenate([jets["pt"], xp.zeros(1, "f4")])
-    nth_pt = pt.take(xp.minimum(jets.offsets[:-1] + signal_jets - 1, len(pt) - 1))
-    nth_pt = xp.where(found.event_class == axes.FEW_JETS, 0, nth_pt)
-    has_jets = xp.diff(jets.offsets) > 0
+    nth_pt = gather(jets["pt"], jets.offsets[:-1] + (signal_jets - 1))
+    nth_pt = np.where(found.event_class == axes.FEW_JETS, 0, nth_pt)
+    has_jets = np.diff(jets.offsets) > 0
     studies = {"pt": (axes.NTH_PT.index(nth_pt), has_jets)}
     if found.pileup is not None:
-        studies["pileup"] = axes.PILEUP.index(found.pileup), has_jets & xp.isfinite(found.pileup)
+        studies["pileup"] = axes.PILEUP.index(found.pileup), has_jets & np.isfinite(found.pileup)
 
     for name, score in {**found.scores, **found.baseline_scores}.items():
         fine = axes.SCORE.index(score)
@@ -40,23 +36,24 @@ def fill_events(found: PileupEvaluation, signal_jets: int, sums: Sums) -> None:
             sums.fill(f"{name}_vs_{variable}", weights, indices, where=known)
 
 
-def fill_jets(found: PileupEvaluation, sums: Sums) -> None:
-    xp = module_of(found.selected)
-    weights = Weights(found.weights.nominal.take(parents(found.jets.offsets)))
+def fill_jets(found: PileupEvaluation, sums: Fills) -> None:
+    pt = found.jets["pt"]
+    weights = Weights(Spread(found.jets.offsets, pt)(found.weights.nominal))
     sums.fill("jet_z", weights, {"z": axes.JET_Z.index(found.estimate.z)})
     sums.fill("jet_sigma", weights, {"sigma": axes.JET_SIGMA.index(found.estimate.sigma)})
     if found.tracks is not None:
-        for name, column in found.tracks.scales.items():
+        unweighted, has_tracks = Weights(np.ones_like(pt, float)), found.tracks.multiplicity > 0
+        for name, column in {"jet_pt": pt, **found.tracks.scales}.items():
             indices: Indices = {"input": SCALES.index(name), "size": axes.INPUT_SIZE.index(column)}
-            sums.fill("input_scales", Weights(xp.ones(len(column))), indices)
+            sums.fill("input_scales", unweighted, indices, None if column is pt else has_tracks)
     if "true_z" in found.jets.columns:
         _fill_errors(found, weights, sums)
 
 
-def _fill_errors(found: PileupEvaluation, weights: Weights, sums: Sums) -> None:
+def _fill_errors(found: PileupEvaluation, weights: Weights, sums: Fills) -> None:
     """Compare the model and the baselines with the truth, for the jets that have one."""
-    xp, estimate, true_z = module_of(found.selected), found.estimate, found.jets["true_z"]
-    known = xp.isfinite(true_z)
+    estimate, true_z = found.estimate, found.jets["true_z"]
+    known = np.isfinite(true_z)
     variables = {"pt": found.jets["pt"], "eta": abs(found.jets["eta"])}
     estimators = [estimate.z]
     if found.tracks is not None:
@@ -74,6 +71,7 @@ def _fill_errors(found: PileupEvaluation, weights: Weights, sums: Sums) -> None:
 
     pull = (estimate.z - true_z) / estimate.sigma
     sums.fill("pull", weights, {"pull": axes.PULL.index(pull)}, known)
-    ndtr = importlib.import_module("scipy.special" if xp is np else "cupyx.scipy.special").ndtr
-    below = (estimate.weights * ndtr((true_z - estimate.means) / estimate.widths)).sum(axis=0)
-    sums.fill("quantile", weights, {"quantile": axes.QUANTILE.index(below.clip(0, 0.9999))}, known)
+    gaussians = zip(estimate.weights, estimate.means, estimate.widths, strict=True)
+    parts = [weight * normal_cdf((true_z - mean) / width) for weight, mean, width in gaussians]
+    below = np.clip(sum(parts[1:], parts[0]), 0, 0.9999)
+    sums.fill("quantile", weights, {"quantile": axes.QUANTILE.index(below)}, known)

@@ -68,10 +68,22 @@ class Loaded:
         return None if self.selected.all() else self.selected
 
     def weights(self, device: Device) -> Weights:
+        """Return each event's weight."""
         nominal: Floats = device.put(self.events["weight"])
         if self.user.factors is None:
             return Weights(nominal)
-        return Weights(nominal, device.put(self.user.factors) * nominal[:, None])
+        return Weights(nominal, device.put(self.user.factors), device.arange(len(self.chunk)))
+
+    def upload(self, gpu: Device, branches: Sequence[str]) -> None:
+        """Have all that the job reads go up together, and not as each step first asks for it."""
+        arrays = [*self.events.values(), self.selected]
+        if self.user.factors is not None:
+            arrays.append(self.user.factors)
+        for name in branches:
+            levels, flat = self.chunk.unpacked(name)
+            arrays += [*levels, flat]
+        for array in arrays:
+            gpu.put(array)
 
 
 class Reader(abc.ABC):

@@ -7,6 +7,8 @@ import numpy as np
 
 from jetsieve.errors import InputError
 from jetsieve.kernels.arrays import Floats, Mask
+from jetsieve.kernels.counts import Count
+from jetsieve.kernels.device import count
 from jetsieve.kernels.sparse_histogram import FilledBins
 from jetsieve.models.dipz.typical import ENERGY_CURE, FEWEST_ENTRIES, SCALES, check_units
 from jetsieve.processors.pileup_histograms import INPUT_SIZE
@@ -16,11 +18,11 @@ _NEAR = 2.0
 true z. With cm taken for mm or the reverse, about one in twenty does."""
 
 
-def count_near_truth(true_z: Floats, hardest_z: Floats, has_tracks: Mask) -> dict[str, int]:
-    distance = abs(hardest_z - true_z)[has_tracks]
+def count_near_truth(true_z: Floats, hardest_z: Floats, has_tracks: Mask) -> dict[str, Count]:
+    distance = abs(hardest_z - true_z)
     return {
-        "jets_to_check": int((distance < np.inf).sum()),
-        "jets_near_truth": int((distance < _NEAR).sum()),
+        "jets_to_check": count(has_tracks & (distance < np.inf)),
+        "jets_near_truth": count(has_tracks & (distance < _NEAR)),
     }
 
 

@@ -11,8 +11,9 @@ import numpy as np
 
 from jetsieve.errors import InputError, JetsieveError
 from jetsieve.inputs.chunk import Chunk
-from jetsieve.inputs.columns import Collection, unpack
+from jetsieve.inputs.columns import Collection
 from jetsieve.kernels.arrays import Floats, Mask
+from jetsieve.kernels.jagged import unpack
 from jetsieve.processors.axes import NOMINAL
 from jetsieve.processors.fingerprint import digest, noting_files_read
 from jetsieve.processors.selection_file import SelectionFile

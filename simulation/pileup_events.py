@@ -33,7 +33,8 @@ def _reconstruct(crossings: Crossings, detector: Detector, rng: np.random.Genera
     )
     # Within a jet, tracks go by pT: Pythia's order would give away the hard collision.
     by_pt = np.argsort(-tracks["pt"], kind="stable")
-    offsets, index = group_by_owner(owner[by_pt], len(jets.pt))
+    as_one_event = np.array([0, len(owner)]), owner[by_pt], np.array([0, len(jets.pt)])
+    offsets, index = group_by_owner(*as_one_event, len(jets.pt))
     jet_columns: dict[str, Array] = {
         "pt": jets.pt,
         "eta": jets.eta,

@@ -3,7 +3,6 @@ from pathlib import Path
 
 import hypothesis
 import matplotlib
-import numpy as np
 import pytest
 
 import jetsieve as js
@@ -17,7 +16,7 @@ hypothesis.settings.load_profile("seeded")
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and get_device("auto").xp is np:
+    if item.get_closest_marker("gpu") and get_device("auto").name == "cpu":
         pytest.skip("needs a GPU")
 
 

@@ -15,7 +15,7 @@ from scipy.special import expit
 import jetsieve as js
 from jetsieve.cli import main
 from jetsieve.kernels.deep_sets import DeepSets
-from jetsieve.kernels.dense import Layer
+from jetsieve.kernels.layers import Layer
 
 TTBAR = str(js.sample("ttbar"))
 BOOSTED = {name: [str(js.sample(name))] for name in ("w", "qcd")}
@@ -88,7 +88,7 @@ def write_tree(path, arrays, name="Events", runs=None):
 
 def assert_same_histograms(first, second, rtol=1e-12, only=None):
     """Compare results, or a Runner's histograms: each dataset by itself, in the finest bins."""
-    (names, one), (other_names, other) = (_filled_bins(x, only) for x in (first, second))
+    (names, one), (other_names, other) = (filled_bins(x, only) for x in (first, second))
     assert names == other_names
     assert one.keys() == other.keys()
     for key, filled in one.items():
@@ -96,7 +96,7 @@ def assert_same_histograms(first, second, rtol=1e-12, only=None):
         np.testing.assert_allclose(filled.sums, other[key].sums, rtol, 1e-9, err_msg=str(key))
 
 
-def _filled_bins(result, only):
+def filled_bins(result, only=None):
     if isinstance(result, js.Result):
         store, scales = result.sums, result.scales
     else:

@@ -71,7 +71,7 @@ def test_no_modules_import_each_other_in_a_circle():
         name: set(modules_imported_by(path, modules)) & modules.keys()
         for name, path in modules.items()
     }
-    assert "jetsieve.kernels.deep_sets_cuda" in imports["jetsieve.kernels.deep_sets"]
+    assert "jetsieve.kernels.gpu.deep_sets" in imports["jetsieve.kernels.deep_sets"]
     # The error lists the circle.
     graphlib.TopologicalSorter(imports).prepare()
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import jetsieve as js
-from support import TTBAR, assert_same_histograms, random_network, run
+from support import TTBAR, assert_same_histograms, run
 
 pytestmark = pytest.mark.gpu
 
@@ -42,19 +42,6 @@ def test_rectangular_cupy_arrays_and_bad_values():
     assert found.value.get() == pytest.approx(js.mlpl(z, np.ones(z.shape), 12).value)
     with pytest.raises(js.InputError, match="event 0"):
         js.mlpl(cupy.asarray(z), cupy.zeros(z.shape))
-
-
-def test_a_network_too_wide_for_the_chip():
-    import cupy
-
-    rng = np.random.default_rng(0)
-    network = random_network(rng, [8, 200, 128], [2, 16], [256, 2])
-    x = (
-        rng.normal(size=(2, 500)).astype("f4"),
-        rng.normal(size=(8, 2500)).astype("f4"),
-        np.arange(501) * 5,
-    )
-    np.testing.assert_allclose(network(*map(cupy.asarray, x)).get(), network(*x), atol=1e-3)
 
 
 @pytest.mark.parametrize("workers", [1, 2])

@@ -1,18 +1,19 @@
 """The network's inputs, from jets and tracks in mm and GeV.
 
 Each formula is written once, against the operators and the few functions of a module `xp`, which
-may be NumPy, CuPy or the tracer that writes ONNX.
+may be NumPy, for either device, or the tracer that writes ONNX.
 """
 
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 from pydantic import ValidationInfo, field_validator
 
 from jetsieve.kernels.arrays import Floats, Integers
-from jetsieve.kernels.device import module_of
-from jetsieve.kernels.jagged import Lists, parents
+from jetsieve.kernels.counts import Count
+from jetsieve.kernels.jagged import Lists, Spread
 from jetsieve.kernels.tracks import SEEDS, find_seeds
 from jetsieve.models.formulas import Library, Operand, Operands
 from jetsieve.models.track_selection import TrackSelection, apply_selection
@@ -117,24 +118,23 @@ class Inputs(Settings):
         fields += [field for name in self.track for field in TRACK_FEATURES[name].track_fields]
         return tuple(dict.fromkeys(fields))
 
-    def select(self, tracks: Lists) -> tuple[Lists, int]:
+    def select(self, tracks: Lists) -> tuple[Lists, Count]:
         """Return the selected tracks as float32, and how many were left out as not finite."""
         return apply_selection(self.selection, tracks)
 
     def features(self, jets: Columns, tracks: Lists) -> Features:
         """Compute the inputs of flat `jets` and their selected `tracks`."""
-        xp = module_of(tracks.offsets)
         jet = {name: jets[name].astype("f4", copy=False) for name in ("pt", "eta")}
         seeds = None
         if self.seeded:
             seeds = find_seeds(tracks.offsets, tracks["z"], tracks["z_error"], tracks["pt"])
             jet |= seed_columns(seeds)
-        beside_tracks = _Repeated(jet, tracks.offsets)
+        beside_tracks = _Repeated(jet, Spread(tracks.offsets, tracks["z"]))
         track_x = [
-            TRACK_FEATURES[name].compute(tracks.columns, beside_tracks, xp) for name in self.track
+            TRACK_FEATURES[name].compute(tracks.columns, beside_tracks, np) for name in self.track
         ]
-        jet_x = [JET_FEATURES[name].compute({}, jet, xp) for name in self.jet]
-        return Features(xp.stack(jet_x), xp.stack(track_x), tracks.offsets, seeds)
+        jet_x = [JET_FEATURES[name].compute({}, jet, np) for name in self.jet]
+        return Features(np.stack(jet_x), np.stack(track_x), tracks.offsets, seeds)
 
 
 def seed_columns(seeds: Operand) -> dict[str, Operand]:
@@ -147,12 +147,8 @@ def seed_columns(seeds: Operand) -> dict[str, Operand]:
 class _Repeated(dict[str, Floats]):
     """Jets' columns with a row for each track, made when first asked for."""
 
-    def __init__(self, jets: Columns, offsets: Integers) -> None:
-        self._jets = jets
-        self._offsets = offsets
-        self._owner: Integers | None = None
+    def __init__(self, jets: Columns, spread: Spread) -> None:
+        self._jets, self._spread = jets, spread
 
     def __missing__(self, name: str) -> Floats:
-        if self._owner is None:
-            self._owner = parents(self._offsets)
-        return self.setdefault(name, self._jets[name].take(self._owner))
+        return self.setdefault(name, self._spread(self._jets[name]))

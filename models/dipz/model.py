@@ -5,7 +5,7 @@ import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import awkward as ak
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from jetsieve.errors import InputError
 from jetsieve.kernels.arrays import Array
 from jetsieve.kernels.deep_sets import DeepSets
-from jetsieve.kernels.device import DeviceName, module_of
+from jetsieve.kernels.device import DeviceName, gpu_of
 from jetsieve.kernels.jagged import Lists
 from jetsieve.kernels.threads import in_parallel
 from jetsieve.models import storage
@@ -37,6 +37,7 @@ class Dipz:
     Get one from `js.load_model`, `js.train_dipz` or `js.import_lwtnn`.
     """
 
+    takes_gpu_arrays: ClassVar[bool] = True
     inputs: Inputs
     network: DeepSets
     output: Output = "gaussian"
@@ -79,27 +80,29 @@ class Dipz:
 
     def estimate(self, jets: Columns, tracks: Lists) -> Estimate:
         """Predict for flat jets and their selected tracks, on their device and with no checks."""
-        xp, size = module_of(tracks.offsets), len(tracks)
-        z, sigma = xp.empty((2, size), "f4")
-        weights, means, widths = xp.empty((3, COMPONENTS[self.output], size), "f4")
-        block = _BLOCK_JETS if xp is np else max(size, 1)
+        if gpu_of(tracks.offsets):
+            z, sigma, *mixture = self._parts(jets, tracks)
+            return Estimate(z, sigma, *map(np.stack, mixture))
+        size = len(tracks)
+        z, sigma = np.empty((2, size), "f4")
+        whole = np.empty((4, COMPONENTS[self.output], size), "f4")
 
         def fill(start: int, stop: int) -> None:
-            for first in range(start, stop, block):
-                rows = slice(first, min(first + block, stop))
+            for first in range(start, stop, _BLOCK_JETS):
+                rows = slice(first, min(first + _BLOCK_JETS, stop))
                 some = {name: jets[name][rows] for name in ("pt", "eta")}
-                x = self.inputs.features(some, tracks.slice(rows.start, rows.stop))
-                raw = self.network(x.jet_x, x.track_x, x.offsets)
-                density = decode(self.output, raw, x.seeds, xp)
-                z[rows] = density.z
-                sigma[rows] = density.sigma
-                for gaussian in range(len(weights)):
-                    weights[gaussian, rows] = density.weights[gaussian]
-                    means[gaussian, rows] = density.means[gaussian]
-                    widths[gaussian, rows] = density.widths[gaussian]
+                z[rows], sigma[rows], *parts = self._parts(some, tracks.slice(first, rows.stop))
+                for target, gaussians in zip(whole, parts, strict=True):
+                    np.stack(gaussians, out=target[:, rows])
 
-        in_parallel(fill, size, block)
-        return Estimate(z, sigma, weights, means, widths, evidence(weights))
+        in_parallel(fill, size, _BLOCK_JETS)
+        return Estimate(z, sigma, *whole)
+
+    def _parts(self, jets: Columns, tracks: Lists) -> tuple[Any, ...]:
+        """Return the fields of an `Estimate`, with a list entry for each Gaussian."""
+        x = self.inputs.features(jets, tracks)
+        density = decode(self.output, self.network(x.jet_x, x.track_x, x.offsets), x.seeds, np)
+        return *density, evidence(density.weights)
 
     @property
     def n_weights(self) -> int:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from jetsieve.kernels.deep_sets import DeepSets
-from jetsieve.kernels.dense import Layer
+from jetsieve.kernels.layers import Layer
 from jetsieve.models.dipz.output import WIDTHS, Output, decode
 from jetsieve.models.dipz.settings import Architecture
 from jetsieve.models.torch_layers import to_layers, to_module

@@ -1,10 +1,12 @@
 """What the network's last layer means, in mm.
 
-Like the inputs, this is written once for NumPy, CuPy, PyTorch and the ONNX tracer.
+Like the inputs, this is written once for both devices, PyTorch and the ONNX tracer.
 """
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
+
+import numpy as np
 
 from jetsieve.kernels.arrays import Floats
 from jetsieve.kernels.tracks import NO_SEED_ERROR
@@ -32,20 +34,21 @@ class Density(NamedTuple):
     widths: Sequence[Operand]
 
 
-def evidence(weights: Floats) -> Floats:
-    """The (components, jets) weights as the likelihood ratio is to take them.
+def evidence(weights: Sequence[Floats]) -> list[Floats]:
+    """Each Gaussian's weights as the likelihood ratio is to take them.
 
     A pile-up jet often has a seed at the hard vertex, from stray tracks, so such a match is less
     of a coincidence than the beam spot's width suggests. It counts only as far as the network
     believes in that seed. One Gaussian is left as it is.
     """
     if len(weights) == 1:
-        return weights
-    belief = weights.copy()
+        return list(weights)
     # The first two are the core and the tail of one seed.
-    belief[:2] = weights[0] + weights[1]
-    lowered: Floats = weights / (1 + (1 - belief).clip(0) / _DOUBT)
-    return lowered
+    beliefs = [weights[0] + weights[1]] * 2 + list(weights[2:])
+    return [
+        weight / (1 + np.maximum(1 - belief, 0) / _DOUBT)
+        for weight, belief in zip(weights, beliefs, strict=True)
+    ]
 
 
 def decode(output: Output, raw: Operand, seeds: Operand, xp: Library) -> Density:

@@ -4,10 +4,14 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import numpy as np
+
 from jetsieve.errors import InputError
 from jetsieve.kernels.arrays import Floats, Integers
-from jetsieve.kernels.device import module_of
-from jetsieve.kernels.jagged import Lists
+from jetsieve.kernels.counts import now
+from jetsieve.kernels.device import CPU, count, device_of, to_host
+from jetsieve.kernels.jagged import Lists, gather
+from jetsieve.kernels.reductions import highest_in_lists
 
 SAMPLE_JETS = 200_000
 """Training takes its medians from about this many jets."""
@@ -55,41 +59,26 @@ _LIMITS = {
 }
 
 
-def scale_columns(
-    jet_pt: Floats, tracks: Lists, hardest: Integers | None = None
-) -> dict[str, Floats]:
-    """Return the jets' pT, and the pT, |z| and z error of each jet's hardest track.
-
-    The hardest track mostly comes from the jet's own vertex, so its |z| is as wide as the beam spot
-    unless z was measured from the primary vertex. `hardest` is its index (-1 without tracks), if
-    already known. A field that the tracks lack is left out.
-    """
-    columns = {"jet_pt": jet_pt}
+def scale_columns(jet_pt: Floats, tracks: Lists) -> dict[str, Floats]:
+    """Return the jets' pT, and `track_scales` for those of the jets that have tracks."""
     if "pt" not in tracks.columns:
-        return columns
-    if hardest is None:
-        index = _hardest_tracks(tracks.offsets[:-1], tracks.offsets[1:], tracks["pt"])
-    else:
-        index = hardest[hardest >= 0]
-    columns["track_pt"] = tracks["pt"][index]
-    if "z" in tracks.columns:
-        columns["track_abs_z"] = abs(tracks["z"][index])
-    if "z_error" in tracks.columns:
-        columns["track_z_error"] = tracks["z_error"][index]
-    return columns
+        return {"jet_pt": jet_pt}
+    hardest = highest_in_lists(tracks.offsets, tracks["pt"])
+    return {"jet_pt": jet_pt, **track_scales(tracks, hardest[hardest >= 0])}
 
 
-def _hardest_tracks(starts: Integers, stops: Integers, pt: Floats) -> Integers:
-    """Return the index of the hardest track, for those of the jets that have any."""
-    has_tracks = stops > starts
-    starts, stops = starts[has_tracks], stops[has_tracks]
-    if len(starts) == 0:
-        return starts
-    xp = module_of(pt)
-    # A jet with fewer tracks than the longest repeats its last.
-    index = xp.minimum(starts[:, None] + xp.arange(int((stops - starts).max())), stops[:, None] - 1)
-    hardest: Integers = starts + pt.take(index).argmax(axis=1)
-    return hardest
+def track_scales(tracks: Lists, hardest: Integers) -> dict[str, Floats]:
+    """Return the pT, |z| and z error of each jet's `hardest` track, as far as the tracks have them.
+
+    That track mostly comes from the jet's own vertex, so its |z| is as wide as the beam spot unless
+    z was measured from the primary vertex.
+    """
+    fields = {"track_pt": "pt", "track_abs_z": "z", "track_z_error": "z_error"}
+    return {
+        name: abs(gather(tracks[field], hardest))
+        for name, field in fields.items()
+        if field in tracks.columns
+    }
 
 
 def check_sample(
@@ -103,25 +92,27 @@ def check_sample(
         tracks: Those after it.
         typical: The medians that the model was trained on.
     """
-    xp, size = module_of(jets.offsets), len(tracks)
+    size = len(tracks)
     step = max(math.ceil(size / _CHECKED_JETS), 1)
-    starts, stops = tracks.offsets[:-1:step], tracks.offsets[1::step]
-    hardest = _hardest_tracks(starts, stops, tracks["pt"]) if "pt" in tracks.columns else None
+    chosen = device_of(jets.offsets).put(np.arange(0, size, step))
+    fields = [name for name in ("pt", "z", "z_error") if name in tracks.columns]
+    sample = Lists(tracks.offsets, {name: tracks[name] for name in fields or tracks.columns})
+    sample = sample.take(chosen).to(CPU)
     medians = {
-        name: float(xp.sort(column)[len(column) // 2])
-        for name, column in scale_columns(jets["pt"][::step], tracks, hardest).items()
+        name: float(np.sort(column)[len(column) // 2])
+        for name, column in scale_columns(to_host(jets["pt"].take(chosen)), sample).items()
         if len(column) >= FEWEST_ENTRIES
     }
-    events = int(xp.count_nonzero(jets.offsets[1:] > jets.offsets[:-1]))
+    events = int(now(count(np.diff(jets.offsets) > 0)))
     # A jet that was given no tracks says nothing about the tracks' units.
-    had_tracks = given_tracks.offsets[1::step] > given_tracks.offsets[:-1:step]
+    had_tracks = given_tracks.offsets.take(chosen + 1) > given_tracks.offsets.take(chosen)
     check_units(
         "the call",
         medians,
         # Jets of many collisions may have been put into one list.
-        events=min(max(events, size // _MOST_JETS_AN_EVENT), len(starts)),
-        jets=int(xp.count_nonzero(had_tracks)),
-        tracks=int((stops - starts).sum()),
+        events=min(max(events, size // _MOST_JETS_AN_EVENT), len(chosen)),
+        jets=int(now(count(had_tracks))),
+        tracks=int(sample.offsets[-1]),
         typical=typical,
     )
 

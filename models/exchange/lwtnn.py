@@ -14,7 +14,7 @@ from pydantic import Field, FiniteFloat, NonNegativeInt
 from jetsieve.errors import InputError
 from jetsieve.kernels.arrays import Floats
 from jetsieve.kernels.deep_sets import DeepSets
-from jetsieve.kernels.dense import Layer
+from jetsieve.kernels.layers import Layer
 from jetsieve.models import affine
 from jetsieve.models.dipz.features import Inputs
 from jetsieve.models.dipz.model import Dipz

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from onnx import TensorProto, checker, helper, numpy_helper
 
-from jetsieve.kernels.dense import Layer
+from jetsieve.kernels.layers import Layer
 
 _OPSET, _IR_VERSION = 17, 8
 

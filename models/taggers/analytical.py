@@ -9,7 +9,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from jetsieve.errors import InputError
 from jetsieve.kernels.arrays import Floats, Mask
-from jetsieve.kernels.device import DeviceName, get_device, to_host
+from jetsieve.kernels.device import gpu_of
 from jetsieve.kernels.neighbours import LEAST_DISTANCE, Neighbours
 from jetsieve.models.taggers.base import Tagger
 from jetsieve.models.taggers.sample import Sample, covering
@@ -95,7 +95,7 @@ class Variable(OneVariable[VariableSettings]):
     def _fit(self, sample: Sample) -> None:
         self._measure_side(sample)
 
-    def score(self, columns: Columns, device: DeviceName = "cpu") -> Floats:
+    def compute(self, columns: Columns) -> Floats:
         column = columns[self.settings.variable]
         # Scores crowd at 1, where single precision would tie them.
         return column.astype(np.result_type(column, np.float32))
@@ -159,9 +159,10 @@ class DDT(OneVariable[DDTSettings]):
         line = np.polyfit(centres[fitted] - low, means[fitted], 1, w=1 / errors[fitted])
         self.arrays["line"] = line
 
-    def score(self, columns: Columns, device: DeviceName = "cpu") -> Floats:
+    def compute(self, columns: Columns) -> Floats:
         x, mass, pt = (columns[name] for name in self.inputs)
-        rho = np.log(np.square(mass, dtype=float) / pt)
+        mass = mass.astype(float)
+        rho = np.log(mass * mass / pt)
         score: Floats = x - self.slope * (rho - self.settings.rho_range[0])
         return score.astype(np.float32)
 
@@ -210,12 +211,15 @@ class KNN(OneVariable[KNNSettings]):
 
     def unit_square(self, mass: Floats, pt: Floats) -> Floats:
         """Return (jets, 2): ρ and pT, scaled so that their ranges run from 0 to 1."""
+        return np.stack(self._scaled(mass, pt)).T
+
+    def _scaled(self, mass: Floats, pt: Floats) -> tuple[Floats, Floats]:
         rho_low, rho_high = self.settings.rho_range
         pt_low, pt_high = self.settings.pt_range
         pt = pt.astype(float)
         rho = 2 * np.log(mass / pt)
         across = (rho - rho_low) / (rho_high - rho_low)
-        return np.stack([across, (pt - pt_low) / (pt_high - pt_low)]).T
+        return across, (pt - pt_low) / (pt_high - pt_low)
 
     def _fit(self, sample: Sample) -> None:
         self._measure_side(sample)
@@ -268,19 +272,25 @@ class KNN(OneVariable[KNNSettings]):
             self._count(sample, used)
         return on_grid
 
-    def cut_at(self, places: Floats, device: DeviceName = "cpu") -> Floats:
+    def cut_at(self, places: Floats) -> Floats:
         """Return the fitted cut at (jets, 2) places, as from `unit_square`."""
-        x, y = map(get_device(device).put, np.ascontiguousarray(places.T, float))
+        return self._cut(*np.ascontiguousarray(places.T, float))
+
+    def _cut(self, x: Floats, y: Floats) -> Floats:
         neighbours = _index_cells(self.arrays["cells"].tobytes(), self.settings.neighbours)
-        cut, tied = map(to_host, neighbours.regress(x, y))
-        if tied.any():
-            # A rounded pT can lie midway between cells. The tree then chooses, as it always has.
+        # A rounded pT can lie midway between two cells, of which either is a k-th nearest. The
+        # CPU lets SciPy's tree choose, as scikit-learn would, and a GPU takes the earlier.
+        if gpu_of(x):
+            return neighbours.regress(x, y)
+        cut = neighbours.regress(x, y, ties_as_nan=True)
+        if (tied := np.isnan(cut) & np.isfinite(x + y)).any():
+            places = np.stack([x[tied], y[tied]], axis=1)
             cells, ranks = self.arrays["cells"], np.arange(self.settings.neighbours) + 1
-            distance, nearest = scipy.spatial.KDTree(cells[:, :2]).query(places[tied], ranks)
+            distance, nearest = scipy.spatial.KDTree(cells[:, :2]).query(places, ranks)
             weights = 1 / np.maximum(distance, LEAST_DISTANCE)
             cut[tied] = np.average(cells[nearest, 2], axis=1, weights=weights)
         return cut
 
-    def score(self, columns: Columns, device: DeviceName = "cpu") -> Floats:
+    def compute(self, columns: Columns) -> Floats:
         x, mass, pt = (columns[name] for name in self.inputs)
-        return (x - self.cut_at(self.unit_square(mass, pt), device)).astype(np.float32)
+        return (x - self._cut(*self._scaled(mass, pt))).astype(np.float32)

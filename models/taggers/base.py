@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from jetsieve.errors import InputError
 from jetsieve.kernels.arrays import Array, Floats, Mask
-from jetsieve.kernels.device import DeviceName
+from jetsieve.kernels.device import DeviceName, device_of, get_device, to_host
 from jetsieve.models import storage
 from jetsieve.models.taggers.constituents import CONSTITUENTS
 from jetsieve.models.taggers.origin import (
@@ -32,7 +32,7 @@ from jetsieve.models.taggers.sample import (
     scorable_rows,
 )
 from jetsieve.models.taggers.settings import Kinematics, Range, Side, TaggerSettings
-from jetsieve.models.taggers.table import Columns
+from jetsieve.models.taggers.table import Columns, from_device, to_device
 from jetsieve.models.taggers.weights import effective_size
 
 __all__ = ["WORKING_POINT", "Kinematics", "Range", "Sample", "Side", "Tagger", "TaggerSettings"]
@@ -48,8 +48,8 @@ T = TypeVar("T")
 class Tagger(abc.ABC, Generic[S]):
     """A jet tagger: fit it to a table of jets, and then predict for others.
 
-    A subclass has a `method` name, a `settings_class`, `inputs`, `_fit` and `score`. It keeps all
-    that it fits in `arrays`, and saving follows.
+    A subclass has a `method` name, a `settings_class`, `inputs`, `_fit`, and either `score` or
+    `compute`. It keeps all that it fits in `arrays`, and saving follows.
 
     Attributes:
         settings: The keyword arguments that it was made with.
@@ -110,9 +110,14 @@ class Tagger(abc.ABC, Generic[S]):
     @abc.abstractmethod
     def _fit(self, sample: Sample) -> None: ...
 
-    @abc.abstractmethod
+    def compute(self, columns: Columns) -> Floats:
+        """`score` as array code for either device: see `kernels/device.py`."""
+        raise NotImplementedError(f"{type(self).__name__} needs a method score or compute.")
+
     def score(self, columns: Columns, device: DeviceName = "cpu") -> Floats:
         """`predict` for columns that are known to be measured, and without its checks."""
+        own = {name: columns[name] for name in self.inputs}
+        return to_host(self.compute(to_device(own, get_device(device))))
 
     def fit(self, table: Any, origin: Mapping[str, Any] | None = None) -> Self:
         """Fit to every jet of the table whose columns are measured.
@@ -318,6 +323,29 @@ class Tagger(abc.ABC, Generic[S]):
         self.training["effective_jets"] = {
             kind: effective_size(sample.evaluation[members]) for kind, members in classes.items()
         }
+
+
+def scores_of(
+    tagger: Any, columns: Columns, beside: Array, refusal: Callable[[str], InputError]
+) -> Floats:
+    """Return any tagger's scores as floats, on the device that holds the columns.
+
+    Args:
+        tagger: One of ours computes there. A user's own gets host arrays, which a GPU waits for.
+        columns: At least its inputs.
+        beside: Any array with an entry for each jet.
+        refusal: Makes the error for a problem with a user's scores.
+    """
+    if getattr(type(tagger), "score", None) is Tagger.score:
+        computed: Floats = tagger.compute(columns)
+        return computed
+    here, jets = device_of(beside), len(to_host(beside))
+    score = np.asarray(to_host(tagger.score(from_device(columns), here.name)))
+    if score.shape != (jets,) or score.dtype.kind not in "fiub":
+        raise refusal(f"gave {score.dtype} scores of shape {score.shape} for {jets} jets")
+    # An unsigned integer could not be negated.
+    placed: Floats = here.put_beside(score.astype(np.result_type(score, "f4"), copy=False), beside)
+    return placed
 
 
 def orient(score: Floats, side: Side) -> Floats:

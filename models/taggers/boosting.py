@@ -11,7 +11,6 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from jetsieve.errors import InputError
 from jetsieve.kernels.arrays import Floats, Integers
 from jetsieve.kernels.binning import bin_index
-from jetsieve.kernels.device import DeviceName
 from jetsieve.kernels.divergence import jsd
 from jetsieve.kernels.jagged import offsets_from
 from jetsieve.kernels.substructure import VARIABLES
@@ -90,13 +89,12 @@ class UBoost(Tagger[UBoostSettings]):
     def fit_inputs(self) -> tuple[str, ...]:
         return *self.inputs, *self.protected
 
-    def _binned(self, columns: Columns) -> Integers:
-        """Return each input's bin, as (inputs, jets) in uint8."""
-        binned = np.empty((len(self.inputs), len(columns[self.inputs[0]])), np.uint8)
-        for row, name in enumerate(self.inputs):
-            column = columns[name].astype("f4", copy=False)
-            binned[row] = bin_index(self.arrays["thresholds"][row], column)
-        return binned
+    def _binned(self, columns: Columns) -> list[Integers]:
+        """Return each input's bin, in uint8."""
+        return [
+            bin_index(edges, columns[name].astype("f4", copy=False)).astype(np.uint8)
+            for name, edges in zip(self.inputs, self.arrays["thresholds"], strict=True)
+        ]
 
     def _fit(self, sample: Sample) -> None:
         settings = self.settings
@@ -116,7 +114,7 @@ class UBoost(Tagger[UBoostSettings]):
         settings, size = self.settings, len(given)
         n_background = int(np.count_nonzero(~sample.signal))
         classes = slice(0, n_background), slice(n_background, size)
-        binned = np.ascontiguousarray(self._binned(sample.columns).T)
+        binned = np.stack(self._binned(sample.columns), axis=1)
         label = sample.signal.astype(np.uint8)
         min_leaf = math.ceil(settings.min_leaf * size)
         uniformity = _uniformity(self, sample, given, classes) if settings.alpha else None
@@ -170,7 +168,7 @@ class UBoost(Tagger[UBoostSettings]):
         divergence = float(jsd(*spectra))
         return rejection, divergence if math.isfinite(divergence) else None
 
-    def score(self, columns: Columns, device: DeviceName = "cpu") -> Floats:
+    def compute(self, columns: Columns) -> Floats:
         forest = (self.arrays[name] for name in ("splits", "offsets", "strengths"))
         votes: Floats = forest_votes(self._binned(columns), *forest)
         return votes

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from jetsieve.kernels.arrays import Integers
-from jetsieve.kernels.dense import Layer
 from jetsieve.kernels.jagged import offsets_from, parents, take_lists
+from jetsieve.kernels.layers import Layer
 from jetsieve.models import affine
 from jetsieve.models.taggers.constituents import CONSTITUENTS
 from jetsieve.models.taggers.neural_inputs import BLOCK_JETS, NetworkInputs
@@ -21,7 +21,7 @@ class Classifier(nn.Module):
 
     def __init__(self, inputs: NetworkInputs, columns: Columns, device: torch.device) -> None:
         super().__init__()
-        x = torch.tensor(inputs.of_jets(columns).T.copy(), device=device)
+        x = torch.tensor(np.stack(inputs.of_jets(columns), axis=1), device=device)
         # Batch norm's ε would hide an input that is small throughout, as angularity is.
         self.scale = 1 / x.std(dim=0).clamp(min=1e-12)
         self.x = x * self.scale

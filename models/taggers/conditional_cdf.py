@@ -14,7 +14,7 @@ from scipy.special import expit, logit
 from jetsieve.errors import InputError
 from jetsieve.kernels.arrays import Floats, Integers
 from jetsieve.kernels.binning import bin_index
-from jetsieve.kernels.device import DeviceName, get_device, to_host
+from jetsieve.kernels.device import device_of
 from jetsieve.kernels.interpolation import logistic_of_table
 from jetsieve.models.taggers.settings import Bounds
 from jetsieve.models.taggers.weights import weighted_quantile
@@ -54,17 +54,13 @@ class CdfTable(NamedTuple):
     def nodes(self) -> tuple[Floats, Floats, Floats]:
         return self.thresholds, self.log_mass, self.log_pt
 
-    def __call__(self, score: Floats, mass: Floats, pt: Floats, device: DeviceName) -> Floats:
+    def __call__(self, score: Floats, mass: Floats, pt: Floats) -> Floats:
         """The fraction of background below each score. Outside the table, its edge is used."""
-        worker = get_device(device)
-        points = (
-            worker.put(np.ascontiguousarray(score, float)),
-            worker.xp.log(worker.put(mass), dtype=float),
-            worker.xp.log(worker.put(pt), dtype=float),
-        )
-        thresholds, log_mass, log_pt = map(worker.constant, self.nodes)
-        logits = worker.constant(self.logits)
-        return to_host(logistic_of_table(points, (thresholds, log_mass, log_pt), logits))
+        here = device_of(score)
+        points = score.astype(float), np.log(mass, dtype=float), np.log(pt, dtype=float)
+        thresholds, log_mass, log_pt = map(here.constant, self.nodes)
+        logits = here.constant(self.logits)
+        return logistic_of_table(points, (thresholds, log_mass, log_pt), logits)
 
 
 class _Axis:

@@ -1,7 +1,7 @@
 """A jet's constituents as the inputs of a Deep Sets network.
 
 Angles are measured from the jet's two prongs, in units of their distance, so that a W looks alike
-at every boost. The formulas run on NumPy and on the ONNX tracer.
+at every boost. The formulas run on both devices and on the ONNX tracer.
 """
 
 from collections.abc import Callable
@@ -12,8 +12,9 @@ import numpy as np
 
 from jetsieve.errors import InputError
 from jetsieve.kernels.arrays import Floats, Integers, Mask
-from jetsieve.kernels.jagged import Lists, join, parents, record
+from jetsieve.kernels.jagged import Lists, Spread, join, record
 from jetsieve.kernels.missing import is_measured
+from jetsieve.kernels.reductions import highest_in_lists, sum_in_lists
 from jetsieve.models.formulas import Library, Operand, wrap_angle
 
 CONSTITUENTS = "constituents"
@@ -38,22 +39,24 @@ def as_constituents(column: Any) -> ak.Array:
     return join(lists.offsets, record(fields, int(lists.offsets[-1])))
 
 
-def _real(column: ak.Array) -> Lists:
-    """Padding has no positive pT. NaN stays, so that its jet counts as not measured."""
-    lists = Lists.of(column, FIELDS, CONSTITUENTS)
-    return lists.select(~(lists["pt"] <= 0))
+def as_lists(column: Any) -> Lists:
+    """Return the constituents in the kernels' form, which they may have already."""
+    return column if isinstance(column, Lists) else Lists.of(column, FIELDS, CONSTITUENTS)
 
 
-def are_measured(column: ak.Array) -> Mask:
+def _is_padding(lists: Lists) -> Mask:
+    """Padding has no positive pT. NaN is none, so that its jet counts as not measured."""
+    return lists["pt"] <= 0
+
+
+def are_measured(lists: Lists) -> Mask:
     """Whether each jet has constituents, all of them measured."""
-    lists = _real(column)
-    measured: Mask = np.diff(lists.offsets) > 0
     sound = np.isfinite(lists["pt"])
     sound &= is_measured("eta", lists["eta"])
     sound &= is_measured("phi", lists["phi"])
-    broken = np.flatnonzero(~sound)
-    measured[np.searchsorted(lists.offsets, broken, side="right") - 1] = False
-    return measured
+    # One NaN spoils its jet's sum.
+    marks = np.where(sound, np.ones_like(lists["pt"], "f4"), np.nan)
+    return sum_in_lists(lists.offsets, np.where(_is_padding(lists), 0, marks)) > 0
 
 
 def formulas(
@@ -84,18 +87,18 @@ def formulas(
     ]
 
 
-def features(column: ak.Array, jet_pt: Floats) -> tuple[Floats, Integers]:
+def features(given: Lists, jet_pt: Floats) -> tuple[Floats, Integers]:
     """Return float32 (inputs, constituents) and each jet's offsets, for measured jets.
 
     The constituents are scaled to add up to the jet's pT, so their own unit does not matter.
     """
-    lists = _real(column)
-    owner, starts = parents(lists.offsets), lists.offsets[:-1]
-    scale = (jet_pt / np.bincount(owner, lists["pt"], len(lists))).astype("f4")
+    lists = given.select(~_is_padding(given))
+    spread = Spread(lists.offsets, lists["pt"])
+    scale = (jet_pt / sum_in_lists(lists.offsets, lists["pt"])).astype("f4")
 
     def at_highest(key: Floats, *columns: Floats) -> list[Floats]:
-        place = ak.argmax(join(lists.offsets, key), axis=1, mask_identity=False).to_numpy()
-        return [x.take(starts + place).take(owner) for x in columns]
+        highest = highest_in_lists(lists.offsets, key)
+        return [spread(x.take(highest)) for x in columns]
 
-    x = formulas(lists["pt"] * scale.take(owner), lists["eta"], lists["phi"], at_highest, np)
+    x = formulas(lists["pt"] * spread(scale), lists["eta"], lists["phi"], at_highest, np)
     return np.stack(x), lists.offsets

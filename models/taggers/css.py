@@ -8,7 +8,7 @@ from pydantic import PositiveFloat, PositiveInt
 
 from jetsieve.errors import InputError
 from jetsieve.kernels.arrays import Floats, Integers
-from jetsieve.kernels.device import DeviceName, get_device, to_host
+from jetsieve.kernels.device import device_of
 from jetsieve.kernels.interpolation import along_rows
 from jetsieve.models.taggers.analytical import OneVariable, VariableSettings
 from jetsieve.models.taggers.sample import Sample
@@ -183,11 +183,10 @@ class CSS(OneVariable[CSSSettings]):
         coefficients = np.linalg.lstsq(terms[shapes.mass_bins] * scale[:, None], best * scale)[0]
         return float(alpha), (terms @ coefficients).clip(0, 1)
 
-    def score(self, columns: Columns, device: DeviceName = "cpu") -> Floats:
+    def compute(self, columns: Columns) -> Floats:
         place, mass_place = self._in_bins(*(columns[name] for name in self.inputs))
-        worker = get_device(device)
-        maps, rows = worker.constant(self.arrays["maps"]), worker.put(mass_place + self.bins_below)
-        moved = to_host(along_rows(maps, rows, worker.put(place)))
+        maps = device_of(place).constant(self.arrays["maps"])
+        moved = along_rows(maps, mass_place + self.bins_below, place)
         low, high = self.settings.variable_range
         return (low + moved * ((high - low) / _BINS)).astype(np.float32)
 

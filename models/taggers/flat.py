@@ -8,12 +8,11 @@ import numpy as np
 
 from jetsieve.errors import InputError
 from jetsieve.kernels.arrays import Floats
-from jetsieve.kernels.device import DeviceName, to_host
 from jetsieve.kernels.substructure import MULTIPLICITY, VARIABLES
 from jetsieve.models import storage
 from jetsieve.models.protocols import JetTagger, as_tagger, training_record
 from jetsieve.models.taggers.analytical import Variable
-from jetsieve.models.taggers.base import Tagger, orient
+from jetsieve.models.taggers.base import Tagger, orient, scores_of
 from jetsieve.models.taggers.conditional_cdf import CdfTable, fit_cdf
 from jetsieve.models.taggers.constituents import CONSTITUENTS
 from jetsieve.models.taggers.neural import Neural, Planing
@@ -116,23 +115,21 @@ class Flat(Tagger[TaggerSettings]):
             self.base = copy.copy(self.base)
         return super().fit(table, origin)
 
-    def base_score(self, columns: Columns, device: DeviceName = "cpu") -> Floats:
+    def base_score(self, columns: Columns) -> Floats:
         """Return the base's score, rising towards signal.
 
         A network's is its logit, which does not saturate.
         """
         if isinstance(self.base, Neural):
-            return self.base.logit(columns, device)
-        score = np.asarray(to_host(self.base.score(columns, device)))
-        jets = len(columns[self.settings.mass])
-        if score.shape != (jets,):
-            raise InputError(
-                f"For {jets} jets, {self.base.title} gave scores of shape {score.shape}. Its score "
-                "must return one number for each jet."
+            return self.base.logit(columns)
+
+        def refusal(problem: str) -> InputError:
+            return InputError(
+                f"{self.base.title} {problem}. Its score must return one number for each jet."
             )
-        # An unsigned integer could not be negated.
-        floats = score.astype(np.result_type(score, np.float32), copy=False)
-        return orient(floats, self.base.signal_side)
+
+        score = scores_of(self.base, columns, columns[self.settings.mass], refusal)
+        return orient(score, self.base.signal_side)
 
     def _fit(self, sample: Sample) -> None:
         settings = self.settings
@@ -148,9 +145,9 @@ class Flat(Tagger[TaggerSettings]):
         if isinstance(self.base, Tagger):
             self.arrays |= {f"base/{name}": array for name, array in self.base.arrays.items()}
 
-    def score(self, columns: Columns, device: DeviceName = "cpu") -> Floats:
+    def compute(self, columns: Columns) -> Floats:
         mass, pt = columns[self.settings.mass], columns[self.settings.pt]
-        return self.table(self.base_score(columns, device), mass, pt, device)
+        return self.table(self.base_score(columns), mass, pt)
 
     def about(self) -> dict[str, Any]:
         if not isinstance(self.base, Tagger):

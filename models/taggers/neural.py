@@ -3,13 +3,14 @@
 from typing import Any, TypeVar
 
 import numpy as np
-from scipy.special import expit
 
 from jetsieve.errors import InputError, require_extra
 from jetsieve.kernels.arrays import Floats
 from jetsieve.kernels.deep_sets import DeepSets
-from jetsieve.kernels.dense import DenseStack, Layer
-from jetsieve.kernels.device import DeviceName, get_device, to_host
+from jetsieve.kernels.dense import DenseStack
+from jetsieve.kernels.device import gpu_of
+from jetsieve.kernels.layers import Layer
+from jetsieve.kernels.special import logistic
 from jetsieve.kernels.threads import in_parallel
 from jetsieve.models import storage
 from jetsieve.models.taggers.base import Tagger
@@ -95,27 +96,29 @@ class Neural(Tagger[N]):
     def _deep_sets(self) -> DeepSets:
         return DeepSets(self.constituent_layers, [], self.layers)
 
-    def logit(self, columns: Columns, device: DeviceName = "cpu") -> Floats:
-        """Return the (jets,) outputs before the sigmoid, for columns that are measured."""
-        worker, inputs = get_device(device), self.network_inputs
+    def logit(self, columns: Columns) -> Floats:
+        """Return the (jets,) outputs before the sigmoid, on the device that holds the columns."""
+        inputs = self.network_inputs
         x = inputs.of_jets(columns)
         if not inputs.has_constituents:
-            return to_host(self._once(self._dense_stack)(worker.put(x))[0])
-        network, logit = self._once(self._deep_sets), np.empty(x.shape[1], np.float32)
+            return self._once(self._dense_stack)(x)
+        network = self._once(self._deep_sets)
+        if gpu_of(x[0]):
+            logit: Floats = network(np.stack(x), *inputs.of_constituents(columns))[0]
+            return logit
+        logit = np.empty(len(x[0]), np.float32)
 
         def fill(start: int, stop: int) -> None:
             for first in range(start, stop, BLOCK_JETS):
                 jets = slice(first, min(first + BLOCK_JETS, stop))
                 parts, offsets = inputs.of_constituents(columns, jets)
-                logit[jets] = network(np.ascontiguousarray(x[:, jets]), parts, offsets)[0]
+                logit[jets] = network(np.stack([column[jets] for column in x]), parts, offsets)[0]
 
-        # Making the inputs costs more than the network, so a GPU would gain nothing.
         in_parallel(fill, len(logit), BLOCK_JETS)
         return logit
 
-    def score(self, columns: Columns, device: DeviceName = "cpu") -> Floats:
-        score: Floats = expit(self.logit(columns, device))
-        return score
+    def compute(self, columns: Columns) -> Floats:
+        return logistic(self.logit(columns))
 
 
 class NN(Neural[NNSettings]):

@@ -38,18 +38,23 @@ class NetworkInputs:
         return [name for name in self.names if name != CONSTITUENTS]
 
     def formulas(self, columns: Operands, xp: Library) -> list[Operand]:
-        """Return the jet's own inputs, for NumPy or the ONNX tracer."""
+        """Return the jet's own inputs, for either device or the ONNX tracer."""
         logged = self.settings.logarithms
         return [
             xp.log(xp.maximum(columns[name], _LOG_FLOOR)) if name in logged else columns[name]
             for name in self.jet_names
         ]
 
-    def of_jets(self, columns: Columns) -> Floats:
-        """Return (inputs, jets) in float32."""
+    def of_jets(self, columns: Columns) -> list[Floats]:
+        """Return a float32 column for each input."""
         single = {name: columns[name].astype(np.float32, copy=False) for name in self.jet_names}
-        return np.stack(self.formulas(single, np))
+        return self.formulas(single, np)
 
-    def of_constituents(self, columns: Columns, jets: slice) -> tuple[Floats, Integers]:
-        """Return (inputs, constituents) in float32 for some jets, and each jet's offsets."""
-        return constituents.features(columns[CONSTITUENTS][jets], columns[self.settings.pt][jets])
+    def of_constituents(
+        self, columns: Columns, jets: slice | None = None
+    ) -> tuple[Floats, Integers]:
+        """Return (inputs, constituents) in float32 for all or some jets, and each jet's offsets."""
+        lists, pt = constituents.as_lists(columns[CONSTITUENTS]), columns[self.settings.pt]
+        if jets is not None:
+            lists, pt = lists.slice(jets.start or 0, jets.stop), pt[jets]
+        return constituents.features(lists, pt)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from jetsieve.errors import InputError
 from jetsieve.kernels.arrays import Array, Floats
-from jetsieve.kernels.dense import Layer
+from jetsieve.kernels.layers import Layer
 from jetsieve.models.taggers.classifier import Classifier
 from jetsieve.models.taggers.neural_inputs import NetworkInputs
 from jetsieve.models.taggers.neural_settings import (

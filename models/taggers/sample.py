@@ -8,6 +8,7 @@ import numpy as np
 
 from jetsieve.errors import InputError
 from jetsieve.kernels.arrays import Floats, Integers, Mask
+from jetsieve.kernels.counts import Count
 from jetsieve.models.taggers.settings import Bounds, TaggerSettings
 from jetsieve.models.taggers.table import (
     Columns,
@@ -72,7 +73,7 @@ def covering(bounds: Bounds, values: Floats) -> Bounds:
     return min(bounds[0], float(values.min())), max(bounds[1], float(values.max()))
 
 
-def scorable_rows(columns: Columns, settings: TaggerSettings) -> tuple[Mask, dict[str, int]]:
+def scorable_rows(columns: Columns, settings: TaggerSettings) -> tuple[Mask, dict[str, Count]]:
     """Return the rows in which all is measured and mass and pT are positive, and what was lost."""
     keep = np.ones(len(next(iter(columns.values()))), bool)
     left_out = usable_rows(columns, columns, keep)
@@ -96,7 +97,7 @@ def names_to_fit(table: Any, inputs: Sequence[str], settings: TaggerSettings) ->
 
 def make_sample(
     table: Any, columns: Columns, settings: TaggerSettings
-) -> tuple[Sample, dict[str, int]]:
+) -> tuple[Sample, dict[str, Count]]:
     """Join the table's labels and weights to its `columns`. Also returns what was left out."""
     keep, left_out = scorable_rows(columns, settings)
     for name, setting in ((settings.mass, "mass_range"), (settings.pt, "pt_range")):

@@ -8,12 +8,36 @@ import numpy as np
 
 from jetsieve.errors import InputError
 from jetsieve.kernels.arrays import Floats, Mask
-from jetsieve.kernels.device import to_host
+from jetsieve.kernels.counts import Count
+from jetsieve.kernels.device import Device, count, gpu_of, maybe, to_host
+from jetsieve.kernels.jagged import Lists
 from jetsieve.kernels.missing import FAR_SENTINEL, is_measured, sentinels_of
-from jetsieve.models.taggers.constituents import CONSTITUENTS, are_measured, as_constituents
+from jetsieve.models.taggers.constituents import (
+    CONSTITUENTS,
+    are_measured,
+    as_constituents,
+    as_lists,
+)
 
 Columns = Mapping[str, Floats]
-"""Flat and equally long. Only `constituents` is an Awkward array, with a list for each jet."""
+"""Flat and equally long. Only `constituents` has a list for each jet: as an Awkward array for
+`score`, and as `Lists` for `compute`."""
+
+
+def to_device(columns: Columns, device: Device) -> dict[str, Any]:
+    """Return the columns as `compute` takes them."""
+    return {
+        name: as_lists(column).to(device) if name == CONSTITUENTS else device.put(column)
+        for name, column in columns.items()
+    }
+
+
+def from_device(columns: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the columns as `score` takes them."""
+    return {
+        name: column.to_awkward() if isinstance(column, Lists) else to_host(column)
+        for name, column in columns.items()
+    }
 
 
 def names_in(table: Any) -> list[str]:
@@ -98,14 +122,14 @@ def require_one_length(columns: Columns) -> None:
         raise InputError(f"The columns {', '.join(columns)} are not equally long.")
 
 
-def usable_rows(columns: Columns, names: Iterable[str], keep: Mask) -> dict[str, int]:
+def usable_rows(columns: Columns, names: Iterable[str], keep: Mask) -> dict[str, Count]:
     """Clear `keep` where one of `names` is not measured; count each row by the first such."""
-    left_out: dict[str, int] = {}
+    left_out: dict[str, Count] = {}
     for name in dict.fromkeys(names):
         column = columns[name]
         if name == CONSTITUENTS:
-            left_out |= leave_out(f"no_{name}", keep, are_measured(column))
-        elif not _is_clear_of_sentinels(name, column):
+            left_out |= leave_out(f"no_{name}", keep, are_measured(as_lists(column)))
+        elif gpu_of(column) or not _is_clear_of_sentinels(name, column):
             left_out |= leave_out(f"no_{name}", keep, is_measured(name, column))
     return left_out
 
@@ -116,10 +140,10 @@ def _is_clear_of_sentinels(name: str, column: Floats) -> bool:
     return len(column) == 0 or bool(column.min() > highest and column.max() < np.inf)
 
 
-def leave_out(reason: str, keep: Mask, passing: Mask) -> dict[str, int]:
-    """Clear `keep` where `passing` is not true, and return the rows lost by it, if any."""
-    if passing.all():
+def leave_out(reason: str, keep: Mask, passing: Mask) -> dict[str, Count]:
+    """Clear `keep` where `passing` is not true, and return the rows lost by it, if any may be."""
+    lost = keep & ~passing
+    if not maybe(lost):
         return {}
-    count = int(np.count_nonzero(keep & ~passing))
     keep &= passing
-    return {reason: count} if count else {}
+    return {reason: count(lost)}

@@ -131,7 +131,7 @@ def test_padded_jets_and_constituents_are_dropped(tmp_path, pad):
     )
     jets, table = table_of(path, ["pt", "n", "constituents"], layout)
     assert (jets.offsets.tolist(), table["pt"].tolist()) == ([0, 2, 2, 3], [400, 200, 500])
-    assert table["constituents"].pt.tolist() == [[300, 100], [200], [500]]
+    assert table["constituents"].to_awkward().pt.tolist() == [[300, 100], [200], [500]]
     # A user's selection has a value for each slot of the file.
     assert jets.fit("a cut", [np.array([0, 3, 6, 9])], np.arange(9)).tolist() == [0, 1, 6]
 

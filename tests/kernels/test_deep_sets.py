@@ -32,14 +32,13 @@ def test_any_network_agrees_with_pytorch(track, jet, head, counts):
         expected = DipzModule(network).double()(*tensors).numpy().T
     tolerance = 2e-5 * (1 + np.abs(expected).max(initial=0))
     np.testing.assert_allclose(network(jet_x, track_x, offsets), expected, atol=tolerance)
-    np.testing.assert_allclose(network.plain(jet_x, track_x, offsets), expected, atol=tolerance)
 
 
 def test_dense_layers_agree_with_pytorch_whatever_the_batch():
     rng = np.random.default_rng(0)
     layers = random_network(rng, [1, 5], [5], [64, 33, 1]).head
     x = rng.normal(size=(10, 50_001)).astype("f4")
-    expected = to_module(layers)(torch.tensor(x.T)).detach().numpy().T
+    expected = to_module(layers)(torch.tensor(x.T)).detach().numpy()[:, 0]
     forward = DenseStack(layers)
     np.testing.assert_allclose(forward(x), expected, atol=1e-5)
-    assert (forward(x[:, 77:99].copy()) == forward(x)[:, 77:99]).all()
+    assert (forward(x[:, 77:99].copy()) == forward(x)[77:99]).all()

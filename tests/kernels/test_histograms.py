@@ -41,6 +41,6 @@ def test_any_fills_and_sums_equal_a_dense_histogram(sizes, seed):
 @pytest.mark.parametrize("index", [-1, 3])
 def test_an_index_beyond_its_axis_never_lands_in_another_bin(index, entries):
     histogram = SparseHistogram((5, 3))
-    histogram.fill([np.full(entries, 2), np.full(entries, index)], np.ones((entries, 1)))
     with pytest.raises(IndexError, match="outside"):
-        histogram.contents()
+        histogram.fill([np.full(entries, 2), np.full(entries, index)], np.ones((entries, 1)))
+    assert len(histogram.contents().bins) == 0

@@ -15,7 +15,7 @@ from coffea.nanoevents import NanoAODSchema
 from sklearn.metrics import roc_auc_score
 
 import jetsieve as js
-from jetsieve.models.taggers.constituents import as_constituents, features
+from jetsieve.models.taggers.constituents import as_constituents, as_lists, features
 from support import BOOSTED, assert_same_histograms, cli, run
 
 T = js.taggers
@@ -56,7 +56,7 @@ def changed(jets, **fields):
 
 
 def test_the_inputs_follow_their_definition(toy):
-    x, offsets = features(as_constituents(toy.constituents[:20]), toy.pt[:20].to_numpy())
+    x, offsets = features(as_lists(as_constituents(toy.constituents[:20])), toy.pt[:20].to_numpy())
     for jet, found in zip(toy[:20], np.split(x, offsets[1:-1], axis=1), strict=True):
         parts = vector.array({k: jet.constituents[k].to_numpy() for k in ("pt", "eta", "phi")})
         first = parts.deltaR(parts[parts.pt.argmax()])

@@ -32,6 +32,6 @@ def show_result(folder: Path) -> None:
             console.print(Text(title, style="bold"), table)
     for note in summary["notes"]:
         console.print(Text(note, style="yellow"), soft_wrap=True)
-    console.print(
-        Text(f"{summary['events_read']:,} events. See {folder / 'report.html'}"), soft_wrap=True
-    )
+    where = f", computed on {' and '.join(summary['devices'])}" if summary["devices"] else ""
+    line = f"{summary['events_read']:,} events{where}. See {folder / 'report.html'}"
+    console.print(Text(line), soft_wrap=True)

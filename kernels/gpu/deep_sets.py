@@ -1,6 +1,6 @@
 """Deep Sets as one CUDA kernel: activations never leave the chip.
 
-A block takes `_JETS` consecutive jets and walks through their tracks a tile at a time. A tile lies
+A block takes consecutive jets and walks through their tracks a tile at a time. A tile lies
 in shared memory as (features, rows). Each thread owns a few rows, sums all of a layer's outputs
 for them in registers, and overwrites its inputs. The arithmetic is plain float32, in the CPU
 kernel's order.
@@ -10,58 +10,75 @@ import functools
 import math
 from typing import Any
 
+import numpy as np
 from numba import cuda, float32, int32, uint32
 
-from jetsieve.kernels import device
 from jetsieve.kernels.arrays import Floats, Integers
-from jetsieve.kernels.dense import GPU_LOAD, INPUTS, OUTPUTS, RELU, START, STRIDE, round_up
-from jetsieve.kernels.launch_cuda import launch
+from jetsieve.kernels.gpu.dense import wide_deep_sets
+from jetsieve.kernels.gpu.launching import read_cell
+from jetsieve.kernels.gpu.runtime import Gpu
+from jetsieve.kernels.layers import (
+    AT_ONCE,
+    INPUTS,
+    OUTPUTS,
+    RELU,
+    START,
+    STRIDE,
+    height_of,
+    round_up,
+)
 
 _THREADS = 64
-_TRACK_SUMS = 64
-"""Sums that a thread keeps in registers for a track layer."""
-_JET_ROWS = 2
-_JETS = _THREADS * _JET_ROWS
-_ALIGNMENT = 4 * GPU_LOAD
+_SUMS = 64
+"""Sums that a thread keeps in registers for a layer."""
+_ALIGNMENT = 4 * AT_ONCE
 """In bytes."""
 _SHARED_FLOATS = 48 * 1024 // 4
 """What a block may declare statically on every GPU."""
 
 
-def fused_forward(
+def gpu_forward(
+    gpu: Gpu,
     weights: Floats,
     table: Integers,
     depths: tuple[int, int],
     inputs: tuple[Floats, Floats, Integers],
-) -> Floats | None:
-    """Return (outputs, jets), or None if the network is too wide for the chip.
+) -> Floats:
+    """Return (outputs, jets).
 
     Args:
+        gpu: Which holds the inputs.
         weights: On the host, from `pack`, with one stride for the track layers and one for the
             rest.
         table: On the host, from `pack`.
         depths: The numbers of track layers and of jet layers.
-        inputs: On the GPU: the jets' features, the tracks' features and the offsets.
+        inputs: The jets' features, the tracks' features and the offsets.
     """
-    kernel = _kernel_for(table[: depths[0]], table[depths[0] :])
+    offsets, n_jets = inputs[2], inputs[0].shape[1]
+    out: Floats = np.empty_like(offsets, np.float32, shape=(int(table[-1, OUTPUTS]), n_jets))
+    if not n_jets:
+        return out
+    arguments = gpu.guards(offsets), gpu.constant(weights), gpu.constant(table), depths, inputs, out
+    kernel, jets_in_a_block = _kernel_for(table[: depths[0]], table[depths[0] :])
     if kernel is None:
-        return None
-    gpu, n_jets = device.device_of(inputs[0]), inputs[0].shape[1]
-    out: Floats = gpu.xp.empty((int(table[-1, OUTPUTS]), n_jets), "f4")
-    if n_jets:
-        arguments = gpu.constant(weights), gpu.constant(table), depths, inputs, out
-        launch(kernel, math.ceil(n_jets / _JETS), _THREADS, *arguments)
+        wide_deep_sets(gpu, height_of(table), *arguments)
+    else:
+        gpu.launch(kernel, math.ceil(n_jets / jets_in_a_block), _THREADS, *arguments)
     return out
 
 
-def _kernel_for(track_layers: Integers, other_layers: Integers) -> Any:
+def _kernel_for(track_layers: Integers, other_layers: Integers) -> tuple[Any, int]:
     track_width, jet_width = int(track_layers[0, STRIDE]), int(other_layers[0, STRIDE])
-    track_inputs = round_up(int(track_layers[:, INPUTS].max()), GPU_LOAD)
-    jet_inputs = round_up(int(other_layers[:, INPUTS].max()), GPU_LOAD)
+    track_inputs = round_up(int(track_layers[:, INPUTS].max()), AT_ONCE)
+    jet_inputs = round_up(int(other_layers[:, INPUTS].max()), AT_ONCE)
     # The track layers are used again and again, so they stay. Of the others, one is there at a
     # time.
     staged = max(int(other_layers[0, START]), (jet_inputs + 1) * jet_width)
-    return _build_kernel(track_width, track_inputs, jet_width, jet_inputs, staged)
+    for jet_rows in (2, 1):
+        sizes = track_width, track_inputs, jet_width, jet_inputs, staged, jet_rows
+        if kernel := _build_kernel(*sizes):
+            return kernel, jet_rows * _THREADS
+    return None, 0
 
 
 def _layer_function(width: int, rows: int) -> Any:
@@ -90,20 +107,26 @@ def _layer_function(width: int, rows: int) -> Any:
 
 @functools.cache
 def _build_kernel(
-    track_width: int, track_inputs: int, jet_width: int, jet_inputs: int, staged_size: int
+    track_width: int,
+    track_inputs: int,
+    jet_width: int,
+    jet_inputs: int,
+    staged_size: int,
+    jet_rows: int,
 ) -> Any:
     """Return the kernel for the most outputs and inputs of each stack, or None if it cannot fit."""
-    track_rows = max(_TRACK_SUMS // max(track_width, 16), 2)
-    tile_tracks = track_rows * _THREADS
+    track_rows = max(_SUMS // max(track_width, 16), 2)
+    tile_tracks, tile_jets = track_rows * _THREADS, jet_rows * _THREADS
     tile_size = max(
-        max(track_width, track_inputs) * tile_tracks, max(jet_width, jet_inputs) * _JETS
+        max(track_width, track_inputs) * tile_tracks, max(jet_width, jet_inputs) * tile_jets
     )
     if tile_size + staged_size > _SHARED_FLOATS:
         return None
     track_layer = _layer_function(track_width, track_rows)
-    jet_layer = _layer_function(jet_width, _JET_ROWS)
+    jet_layer = _layer_function(jet_width, jet_rows)
 
     def kernel(
+        cells: Any,
         weights: Floats,
         table: Integers,
         depths: tuple[int, int],
@@ -114,15 +137,18 @@ def _build_kernel(
         jet_x, track_x, offsets = features
         staged = cuda.shared.array(staged_size, float32, alignment=_ALIGNMENT)
         tile = cuda.shared.array(tile_size, float32, alignment=_ALIGNMENT)
-        thread, first, n_jets = cuda.threadIdx.x, cuda.blockIdx.x * _JETS, out.shape[1]
-        pooled = cuda.local.array((track_width, _JET_ROWS), float32)
+        thread, first, n_jets = cuda.threadIdx.x, cuda.blockIdx.x * tile_jets, out.shape[1]
+        n_jets -= read_cell(cells[0])
+        if first >= n_jets or read_cell(cells[1]):
+            return
+        pooled = cuda.local.array((track_width, jet_rows), float32)
         for feature in range(track_width):
-            for row in range(_JET_ROWS):
+            for row in range(jet_rows):
                 pooled[feature, row] = 0
 
         for k in range(thread, table[track_depth, START], _THREADS):
             staged[k] = weights[k]
-        last_track = offsets[min(first + _JETS, n_jets)]
+        last_track = offsets[min(first + tile_jets, n_jets)]
         for first_track in range(offsets[first], last_track, tile_tracks):
             tracks = min(tile_tracks, last_track - first_track)
             cuda.syncthreads()
@@ -134,7 +160,7 @@ def _build_kernel(
                 first_row = uint32(table[index, START]) // track_width
                 track_layer(staged, first_row, table[index, INPUTS], table[index, RELU], tile)
             cuda.syncthreads()
-            for row in range(_JET_ROWS):
+            for row in range(jet_rows):
                 jet = first + row * _THREADS + thread
                 if jet < n_jets:
                     begin = int32(max(offsets[jet] - first_track, 0))
@@ -143,10 +169,10 @@ def _build_kernel(
                             pooled[feature, row] += tile[feature * tile_tracks + k]
 
         cuda.syncthreads()
-        jets = min(_JETS, n_jets - first)
+        jets = min(tile_jets, n_jets - first)
         for feature in range(jet_x.shape[0]):
             for k in range(thread, jets, _THREADS):
-                tile[feature * _JETS + k] = jet_x[feature, first + k]
+                tile[feature * tile_jets + k] = jet_x[feature, first + k]
         head = track_depth + jet_depth
         for index in range(track_depth, len(table)):
             if index == head:
@@ -154,10 +180,10 @@ def _build_kernel(
                 beside = table[head, INPUTS] - latent
                 cuda.syncthreads()
                 for feature in range(track_width):
-                    for row in range(_JET_ROWS):
+                    for row in range(jet_rows):
                         if feature < latent:
                             k = row * _THREADS + thread
-                            tile[(beside + feature) * _JETS + k] = pooled[feature, row]
+                            tile[(beside + feature) * tile_jets + k] = pooled[feature, row]
             inputs, start = table[index, INPUTS], table[index, START]
             cuda.syncthreads()
             for k in range(thread, (inputs + 1) * jet_width, _THREADS):
@@ -167,6 +193,7 @@ def _build_kernel(
         cuda.syncthreads()
         for output in range(out.shape[0]):
             for k in range(thread, jets, _THREADS):
-                out[output, first + k] = tile[output * _JETS + k]
+                out[output, first + k] = tile[output * tile_jets + k]
 
+    # numba cannot cache a kernel that closes over other compiled functions.
     return cuda.jit(kernel)

@@ -1,0 +1,48 @@
+"""One number from each list, on either device."""
+
+import numpy as np
+
+from jetsieve.kernels.arrays import Floats, Integers
+from jetsieve.kernels.compile import formula, span
+from jetsieve.kernels.launch import ForEach
+
+
+def sum_in_lists(offsets: Integers, values: Floats) -> Floats:
+    """Return the sum of each list, in float64."""
+    sums: Floats = np.empty_like(offsets, np.float64, shape=len(offsets) - 1)
+    _sum_each(offsets, values, sums)
+    return sums
+
+
+@formula
+def _sum(
+    row: int, _reals: Floats, _integers: Integers, offsets: Integers, values: Floats, sums: Floats
+) -> None:
+    total = 0.0
+    for element in span(offsets[row], offsets[row + 1]):
+        total += np.float64(values[element])
+    sums[row] = total
+
+
+def highest_in_lists(offsets: Integers, key: Floats) -> Integers:
+    """Return the index of the first element with each list's highest key, or -1 if it is empty."""
+    index = np.empty_like(offsets, shape=len(offsets) - 1)
+    _highest_each(offsets, key, index)
+    return index
+
+
+@formula
+def _highest(
+    row: int, _reals: Floats, _integers: Integers, offsets: Integers, key: Floats, index: Integers
+) -> None:
+    start, stop = offsets[row], offsets[row + 1]
+    if start == stop:
+        index[row] = -1
+        return
+    best, highest = start, key[start]
+    for element in range(start + 1, stop):
+        best, highest = (element, key[element]) if key[element] > highest else (best, highest)
+    index[row] = best
+
+
+_sum_each, _highest_each = ForEach(_sum, grain=200_000), ForEach(_highest, grain=200_000)
