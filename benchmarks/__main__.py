@@ -2,8 +2,17 @@ import argparse
 import importlib
 import os
 
-CPU = ("discriminants", "dipz", "pileup_job", "layouts", "taggers", "scaling", "datasets")
-GPU = ("gpu_kernels", "gpu_job")
+CPU = (
+    "discriminants",
+    "dipz",
+    "pileup_job",
+    "layouts",
+    "taggers",
+    "scaling",
+    "datasets",
+    "gpu_host",
+)
+GPU = ("gpu_job", "gpu_kernels")
 
 parser = argparse.ArgumentParser(
     prog="python -m benchmarks", description="Print Markdown tables of speeds."

@@ -1,4 +1,4 @@
-"""The pile-up job on every core and one GPU, against those cores only reading the columns."""
+"""Both jobs on every core and one GPU, against those cores alone and against their only reading."""
 
 import functools
 import tempfile
@@ -11,22 +11,28 @@ from benchmarks.pileup_job import branches_of, read_only, run
 from jetsieve.execution.local_cluster import local_cluster
 
 EVENTS = 250_000
+JOBS = {
+    "pile-up": (js.PileupProcessor, inputs.event_file),
+    "decorrelation": (js.DecorrelationProcessor, inputs.jet_file),
+}
 
 
 def rows():
     with tempfile.TemporaryDirectory() as folder, local_cluster(cores(), None, "cuda") as client:
-        files = [Path(folder, f"part_{k}.root") for k in range(2 * cores())]
-        files = client.gather(client.map(inputs.event_file, files, events=EVENTS))
-        total = EVENTS * len(files)
-        branches = branches_of(js.PileupProcessor(), files[0])
-        reading = seconds(
-            lambda: client.gather(client.map(read_only, files, branches=branches, pure=False)), 0
-        )
-        for device, chunk_size in (("cuda", 25_000), ("cuda", 125_000), ("cpu", 25_000)):
-            job = functools.partial(
-                run, js.PileupProcessor(device=device), files, client=client, chunk_size=chunk_size
-            )
-            work = f"The default job, {cores()} workers, {device}, chunks of {chunk_size:,}"
-            yield versus(
-                work, "events", total / seconds(job, 0), "uproot only reading", total / reading
-            )
+        for name, (make_job, write) in JOBS.items():
+            files = [Path(folder, f"{name}_{k}.root") for k in range(2 * cores())]
+            files = client.gather(client.map(write, files, events=EVENTS))
+            read = functools.partial(read_only, branches=branches_of(make_job(), files[0]))
+            calls = {
+                "reading": lambda read=read, files=files: client.gather(
+                    client.map(read, files, pure=False)
+                ),
+                **{
+                    device: functools.partial(run, make_job(device=device), files, client=client)
+                    for device in ("cuda", "cpu")
+                },
+            }
+            rates = {key: EVENTS * len(files) / seconds(call, 0) for key, call in calls.items()}
+            work = f"The default {name} job, {cores()} workers"
+            yield versus(work, "events", rates["cuda"], "uproot only reading", rates["reading"])
+            yield versus(work, "events", rates["cuda"], "the same cores alone", rates["cpu"])

@@ -1,6 +1,7 @@
 """The kernels on a GPU. Times include each call's launch, and end when the GPU is idle."""
 
 import functools
+import math
 
 import awkward as ak
 import cupy
@@ -10,7 +11,8 @@ import torch
 import jetsieve as js
 from benchmarks import inputs, peers
 from benchmarks.dipz import flops, kernel_inputs, rate_of
-from benchmarks.harness import rounded, seconds, versus
+from benchmarks.harness import best_rate, rounded, seconds, versus
+from jetsieve.kernels.device import get_device
 
 
 def finished(function, *arguments):
@@ -31,7 +33,7 @@ def _dipz():
     paper, count = js.load_model("paper"), 4_000_000
     jets = inputs.jets(count)
     on_gpu = ak.to_backend(jets, "cuda")
-    x = [cupy.asarray(array) for array in kernel_inputs(paper, jets)]
+    x = [get_device("cuda").put(cupy.asarray(array)) for array in kernel_inputs(paper, jets)]
     kernel = count / seconds(finished(paper.network, *x), 0.3)
     square = torch.randn(8192, 8192, device="cuda")
     sgemm = 2 * 8192**3 / seconds(finished(torch.matmul, square, square), 0.3)
@@ -42,13 +44,6 @@ def _dipz():
         kernel,
         f"the GPU's SGEMM, {rounded(sgemm / 1e12)} TFLOP/s",
         limit,
-    )
-    yield versus(
-        "`paper`, the fused kernel",
-        "jets",
-        kernel,
-        "unpadded CuPy",
-        count / seconds(finished(paper.network.plain, *x), 0.3),
     )
 
     ours = count / seconds(finished(paper.predict, on_gpu), 0.3)
@@ -72,9 +67,9 @@ def _dipz():
         ours,
     )
 
-    host = np.ones(x[1].size, "f4")
+    host = np.ones(math.prod(x[1].shape), "f4")
     pinned = torch.ones(len(host), pin_memory=True)
-    needed = 4 * (x[1].size + x[0].size + 2 * count) / count
+    needed = 4 * (len(host) + math.prod(x[0].shape) + 2 * count) / count
     ours = count / seconds(finished(paper.predict, jets, "cuda"), 0.5)
     for kind, copy in (
         ("pageable", finished(cupy.asarray, host)),
@@ -111,6 +106,11 @@ def _discriminants():
         "CuPy over all groups",
         len(counts) / total,
     )
+    by_awkward = functools.partial(peers.mlpl_by_combinations, n=4)
+    theirs = best_rate(
+        lambda size: finished(by_awkward, *(x[:size] for x in on_gpu)), (30_000, 300_000), 0.1
+    )
+    yield versus("The same", "events", ours, "`ak.combinations` on the GPU", theirs)
     yield versus(
         "LLR(4, all), the same events",
         "events",

@@ -64,6 +64,32 @@ def event_file(path, events):
     return str(path)
 
 
+def jet_file(path, events):
+    """The same for the shipped QCD jets, each a little different, and with made-up constituents."""
+    rng = np.random.default_rng(zlib.crc32(os.fsencode(path)))
+    sample = read_events(js.sample("qcd"))
+
+    def batch(size):
+        some = ak.to_packed(sample[rng.integers(len(sample), size=size)])
+        jets, per_event = ak.flatten(some.FatJet), ak.num(some.FatJet)
+        for name in (*VARIABLES, "pt", "mass"):
+            jets[name] = jets[name] * rng.normal(1, 0.02, len(jets)).astype("f4")
+        sizes = ak.sum(some.FatJet.nConstituents, axis=1)
+        eta, phi, log_pt = rng.normal(0, 0.4, (3, ak.sum(sizes)))
+        # NanoAOD keeps ten bits of each.
+        fields = {"pt": np.exp(2 + 3 * log_pt), "eta": eta, "phi": phi}
+        parts = ak.zip({name: x.astype("f2").astype("f4") for name, x in fields.items()})
+        some["FatJet"], some["Constituent"] = (
+            ak.unflatten(jets, per_event),
+            ak.unflatten(parts, sizes),
+        )
+        return some
+
+    sizes = np.diff([*range(0, events, 25_000), events])
+    write_events(Path(path), map(batch, sizes), "repeated events, for timing")
+    return str(path)
+
+
 def wide_file(path, events, branches=1800):
     """The same with as many other branches as a full NanoAOD has."""
     sample = read_events(TTBAR)

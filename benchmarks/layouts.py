@@ -172,3 +172,19 @@ def rows(events=60_000, jets=500_000):
             times = (seconds(functools.partial(run, processor, x), 0) for x in (small, large))
             reading = seconds(functools.partial(read, large), 0)
             yield _row(f"Decorrelation: `table`, .{suffix}", "jets", jets, *times, library, reading)
+
+        scored = table[["pt", "mass", "label", "tau21"]].sample(
+            4_000_000, replace=True, random_state=0
+        )
+        scored["tau21"] *= np.random.default_rng(0).normal(1, 0.02, len(scored)).astype("f4")
+        scored.to_parquet(path := f"{folder}/scored.parquet", index=False)
+        processor = js.DecorrelationProcessor(
+            {"flat": js.taggers.Flat("tau21").fit(table)}, device="cpu"
+        )
+        ours = len(scored) / seconds(functools.partial(run, processor, path), 0)
+        theirs = len(scored) / seconds(
+            functools.partial(pd.read_parquet, path, use_threads=False), 0
+        )
+        yield versus(
+            "One `flat` map, 4 million jets, .parquet", "jets", ours, "pandas, only reading", theirs
+        )

@@ -18,7 +18,7 @@ def mlpl_by_combinations(z, sigma, n, m=None):
     group = ak.unzip(ak.combinations(jets, n))
     vertex = sum(j.w * j.z for j in group) / sum(j.w for j in group)
     values = sum(j.height - 0.5 * j.w * (j.z - vertex) ** 2 for j in group)
-    return ak.fill_none(ak.max(values, axis=1), -np.inf).to_numpy() - 0.5 * n * math.log(math.tau)
+    return ak.max(values, axis=1, mask_identity=False) - 0.5 * n * math.log(math.tau)
 
 
 @numba.njit(error_model="numpy", cache=True)

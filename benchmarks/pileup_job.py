@@ -3,6 +3,7 @@
 import cProfile
 import functools
 import itertools
+import os
 import pstats
 import subprocess
 import sys
@@ -47,9 +48,12 @@ def profile(call):
     )
 
 
-def command(*arguments):
+def command(*arguments, environment=None):
     return lambda: subprocess.run(
-        [sys.executable, "-m", *map(str, arguments)], check=True, capture_output=True
+        [sys.executable, "-m", *map(str, arguments)],
+        check=True,
+        capture_output=True,
+        env=environment,
     )
 
 
@@ -109,6 +113,12 @@ def rows():
         )
 
         yield versus_time("`jetsieve --help`", seconds(command("jetsieve", "--help")))
+        cold = os.environ | {"NUMBA_CACHE_DIR": str(folder / "kernels")}
+        first = ["jetsieve", "run", "pileup", tiny, "--no-figures", "-o", folder / "first"]
+        yield versus_time(
+            "The first run of all, 10 events, without figures",
+            seconds(command(*first, environment=cold), 1e-9, False),
+        )
         theirs = seconds(command("benchmarks.plain_script", tiny), 0)
         for words, options in (("without figures", ["--no-figures"]), ("with figures", [])):
             ours = seconds(

@@ -63,9 +63,8 @@ def rows():
         stored = functools.partial(
             run, fileset=path, output=folder / "out", overwrite=True, figures=False
         )
-        with local_cluster(1, None, "cpu") as client:
-            run(processor, inputs.TTBAR, client=client)
-            one = seconds(lambda: run(processor, path, client=client), 0, False)
+        run(processor, inputs.TTBAR)
+        one = seconds(lambda: run(processor, path), 0, False)
         with local_cluster(2, None, "cpu") as client:
             run(processor, inputs.TTBAR, client=client, chunk_size=100)
             two = seconds(lambda: run(processor, path, client=client), 0, False)
@@ -73,7 +72,7 @@ def rows():
                 "The default pile-up job on two workers",
                 "events",
                 1e6 / two,
-                "one worker",
+                "in one process",
                 1e6 / one,
             )
             idle = seconds(

@@ -1,6 +1,7 @@
 """Consecutive entries of one file, with their branches read on demand."""
 
 import difflib
+import math
 import re
 from collections.abc import Iterable
 
@@ -37,6 +38,7 @@ class Chunk:
         """Where the chunk begins in its file. NanoEvents are themselves a part of one."""
         self._branches: dict[str, ak.Array] = {}
         self._unpacked: dict[str, tuple[list[Integers], Array]] = {}
+        self._scanned: dict[str, tuple[float, bool]] = {}
         self._offsets: list[Integers] = []
 
     def __len__(self) -> int:
@@ -81,6 +83,21 @@ class Chunk:
                 raise self.error(str(error).rstrip(".")) from None
             self._unpacked[name] = [self._shared(level) for level in levels], flat
         return self._unpacked[name]
+
+    def least(self, name: str) -> float:
+        """Return a branch's lowest number. It is found on the host, so no GPU is waited for."""
+        return self._scan(name)[0]
+
+    def has_nan(self, name: str) -> bool:
+        return self._scan(name)[1]
+
+    def _scan(self, name: str) -> tuple[float, bool]:
+        if name not in self._scanned:
+            flat = self.unpacked(name)[1]
+            least = float(flat.min()) if len(flat) else math.inf
+            has_nan = math.isnan(least)
+            self._scanned[name] = float(np.fmin.reduce(flat)) if has_nan else least, has_nan
+        return self._scanned[name]
 
     def _shared(self, offsets: Integers) -> Integers:
         """A collection's branches get one array of offsets, which then goes to a GPU once."""

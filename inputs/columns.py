@@ -10,7 +10,7 @@ import numpy as np
 from jetsieve.errors import InputError
 from jetsieve.inputs.chunk import Chunk
 from jetsieve.inputs.layout import Column, Condition
-from jetsieve.inputs.physical import Refusal, is_padding, may_hold_padding
+from jetsieve.inputs.physical import Refusal, is_padding
 from jetsieve.kernels.arrays import Array, Integers, Mask
 from jetsieve.kernels.device import CPU, Device, to_host
 from jetsieve.kernels.jagged import Spread, select_in_lists
@@ -115,20 +115,20 @@ class Collection:
         marked = [
             is_sentinel(self.branch(name), column.missing)
             for name in column.branches
-            if np.fmin.reduce(self._as_read(name)) <= max(column.missing)
+            if self.chunk.least(name) <= max(column.missing)
         ]
         return functools.reduce(np.logical_or, marked) if marked else None
 
     def padding(self, pt: Column) -> Mask | None:
         """The rows that only fill a list up to a fixed length; None if there are none."""
-        if len(pt.branch) > 1 or not may_hold_padding(self._as_read(pt.branch[0])):
+        if len(pt.branch) > 1 or not self.chunk.least(pt.branch[0]) <= 0:
             return None
         return is_padding(self.branch(pt.branch[0]))
 
     def empty(self, pt: Column) -> Mask | None:
         """As `padding`, with the rows whose pT is NaN. A link need not account for either."""
         stored, padding = self.branch(pt.branch[0]), self.padding(pt)
-        if not np.isnan(self._as_read(pt.branch[0]).max(initial=0)):
+        if not self.chunk.has_nan(pt.branch[0]):
             return padding
         return np.isnan(stored) if padding is None else np.isnan(stored) | padding
 
@@ -150,7 +150,3 @@ class Collection:
             return self.chunk.error(f"{' + '.join(column.branch)} {problem}", event, cure)
 
         return refuse
-
-    def _as_read(self, name: str) -> Array:
-        """A branch's values on the host, where a look at them makes no GPU wait."""
-        return self.chunk.unpacked(name)[1]

@@ -10,8 +10,8 @@ from jetsieve.errors import InputError
 from jetsieve.kernels.arrays import Array, Floats, Integers, Mask
 from jetsieve.kernels.cone import wrap_phi
 from jetsieve.kernels.device import first_true, gpu_of
-from jetsieve.kernels.jagged import parents
 from jetsieve.kernels.missing import is_filler
+from jetsieve.kernels.reductions import count_equal
 
 Refusal = Callable[[str, int], InputError]
 """Makes the error for a problem in a row, adding the place and the cure."""
@@ -78,11 +78,6 @@ def _as_stored(values: Array, scale: float) -> Floats:
         return np.where(abs(stored - whole) <= 1e-6 * abs(whole), whole, stored)
 
 
-def may_hold_padding(pt: Array) -> bool:
-    """Return False for a stored pT on the host that is all positive."""
-    return bool(len(pt) and np.fmin.reduce(pt) <= 0)
-
-
 def is_padding(pt: Array) -> Mask:
     """Return the empty slots of a stored pT, which hold 0, -1, -999 or the like."""
     padding: Mask = (pt == 0) | ((pt < 0) & is_filler(pt))
@@ -91,7 +86,7 @@ def is_padding(pt: Array) -> Mask:
 
 def find_padding(pt: Array) -> Mask | None:
     """As `is_padding`, for a host array; None if it has no such slot."""
-    return is_padding(pt) if may_hold_padding(pt) else None
+    return is_padding(pt) if len(pt) and np.fmin.reduce(pt) <= 0 else None
 
 
 def refuse_false_vertex(offsets: Integers, true_z: Array, refusal: Refusal, scale: float) -> None:
@@ -106,12 +101,12 @@ def refuse_false_vertex(offsets: Integers, true_z: Array, refusal: Refusal, scal
         refusal: Makes the error.
         scale: What the stored values were multiplied by.
     """
-    known = np.isfinite(true_z)
-    # Adding zero turns -0 into 0. Sorting (z, event) pairs as integers is the quickest way here.
-    bits = (true_z[known].astype(np.float32) + np.float32(0)).view(np.int32).astype(np.int64)
-    pairs = np.sort((bits << 32) | parents(offsets)[known])
-    distinct = np.append(pairs[:1], pairs[1:][pairs[1:] != pairs[:-1]])
-    found, n_events = np.unique((distinct >> 32).astype(np.int32), return_counts=True)
+    # Adding zero turns -0 into 0. Sorting the bits as integers is the quickest way here.
+    single = true_z.astype(np.float32) + np.float32(0)
+    is_last = count_equal(offsets, single)[0] == 1
+    bits = np.sort(single[is_last & np.isfinite(single)].view(np.int32))
+    starts = np.flatnonzero(np.append(True, bits[1:] != bits[:-1]))[: len(bits)]
+    found, n_events = bits[starts], np.diff(starts, append=len(bits))
     if len(found) < 2:
         return
     # There may be several markers, so the fourth commonest value stands for real vertices.

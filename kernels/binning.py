@@ -8,9 +8,9 @@ import functools
 import numpy as np
 
 from jetsieve.kernels.arrays import Array, Floats, Integers
-from jetsieve.kernels.compile import formula, span
+from jetsieve.kernels.compile import formula
 from jetsieve.kernels.device import device_of
-from jetsieve.kernels.launch import Elementwise, ForEach
+from jetsieve.kernels.launch import Elementwise
 
 _GUIDE_BITS = 16
 """The leading bits of a float32, by which a value's bin is first looked up."""
@@ -58,25 +58,3 @@ def _bin_of(entry: tuple[float], edges: Floats, guide: Integers) -> int:
 
 
 _each_value = Elementwise(_bin_of, np.int64)
-
-
-def most_equal(offsets: Integers, x: Floats) -> Integers:
-    """Return the size of each list's largest set of equal values. NaN equals nothing."""
-    most: Integers = np.empty_like(offsets, np.int32, shape=len(offsets) - 1)
-    _most_equal_each(offsets, x, most)
-    return most
-
-
-@formula
-def _most_equal(
-    row: int, _reals: Floats, _integers: Integers, offsets: Integers, x: Floats, most: Integers
-) -> None:
-    most[row] = 0
-    for first in span(offsets[row], offsets[row + 1]):
-        equal = 0
-        for other in span(first, offsets[row + 1]):
-            equal += x[other] == x[first]
-        most[row] = max(most[row], equal)
-
-
-_most_equal_each = ForEach(_most_equal, grain=100_000)

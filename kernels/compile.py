@@ -1,5 +1,6 @@
 """Compiler options, in one place."""
 
+import math
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -55,9 +56,9 @@ def span(start: int, stop: int) -> range:
     return range(numba.uint64(start), numba.uint64(stop))
 
 
-def aligned_zeros(shape: tuple[int, int, int], dtype: type[np.generic]) -> Array:
+def aligned_zeros(shape: tuple[int, ...], dtype: type[np.generic]) -> Array:
     """Zeros that start on a cache line. A vector that straddles two costs twice as much."""
-    size = shape[0] * shape[1] * shape[2]
+    size = math.prod(shape)
     memory = np.zeros(size + 64, dtype)
     skip = (64 - memory.ctypes.data % 64) // memory.itemsize
     return memory[skip : skip + size].reshape(shape)

@@ -8,7 +8,7 @@ import numpy as np
 from numba.extending import overload
 
 from jetsieve.kernels.arrays import Array, Floats, Integers
-from jetsieve.kernels.compile import cpu_kernel
+from jetsieve.kernels.compile import aligned_zeros, cpu_kernel
 from jetsieve.kernels.device import gpu_of
 from jetsieve.kernels.threads import in_parallel
 
@@ -45,7 +45,8 @@ class ForEach:
             return
 
         def run(start: int, stop: int) -> None:
-            self._cpu_loop(start, stop, np.empty(reals), np.empty(integers, np.int32), arguments)
+            scratch = aligned_zeros(reals, np.float64), np.empty(integers, np.int32)
+            self._cpu_loop(start, stop, *scratch, arguments)
 
         in_parallel(run, size, self._grain)
 

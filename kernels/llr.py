@@ -26,6 +26,17 @@ from jetsieve.kernels.arrays import Floats, Integers
 from jetsieve.kernels.compile import formula, span
 from jetsieve.kernels.device import device_of
 from jetsieve.kernels.jagged import longest
+from jetsieve.kernels.lanes import (
+    WIDTH,
+    Lanes,
+    doubled,
+    lane_numbers,
+    lane_sum,
+    load,
+    multiply_add,
+    store,
+    where_less,
+)
 from jetsieve.kernels.launch import ForEach
 from jetsieve.kernels.mlpl_search import LIMIT
 
@@ -34,23 +45,23 @@ SATURATION = 400.0
 BEAM_REACH = 3.0
 """Beyond this many widths b(z) is held level, or a vague jet there would count as evidence."""
 _LEVEL = math.exp(-0.5 * BEAM_REACH**2)
-_NODES = 16
+_NODES = WIDTH
 _STEP = 0.5
 """Of the grid, in the narrowest Gaussian's σ."""
 _TAIL = 6.0
 """A Gaussian is zero beyond this many σ."""
 _RESCALE = 1e200
 _MAX_RATIO = 1e8
+_MAX_HEIGHT = 1e30
+"""Single precision holds this, and even its tail is above `_MAX_RATIO`."""
 _SAFE_JETS = 24
 """`_MAX_RATIO` to this power is below `_RESCALE`."""
 _GRID_WEIGHT = _STEP / math.sqrt(math.tau)
-# The scratch array `reals` starts with these rows, which have a column for each node of the grid.
-# Row `_STATES + k` is e_k.
-_Z, _FACTOR, _DENSITY, _RATIO, _STATES = range(5)
+# Row k of the scratch array `reals` is e_k, up to k = n, with a column for each node of the grid.
 # The rest of it is the table `parts`, which has a row for each Gaussian and these columns.
-_MEAN, _WIDTH, _WEIGHT = range(3)
-# Columns of `integers`: each Gaussian's jet, and the list of those that are near the anchor.
-_JET, _NEAR = range(2)
+_MEAN, _WIDTH, _WEIGHT, _INVERSE = range(4)
+# Columns of `integers`: each Gaussian's jet, and those near the anchor with their jets.
+_JET, _NEAR, _NEAR_JET = range(3)
 
 _Mixtures: TypeAlias = tuple[Floats, Floats, Floats]
 """The weights, means and widths, each (Gaussians, jets)."""
@@ -96,7 +107,7 @@ def log_odds(
     table = device_of(offsets).constant(_outlier_table(n, pool, float(prior_odds * outliers)))
     arguments = offsets, (weights, means, widths), (n, pool), prior, table, value
     slots = pool * len(means) + 1
-    _for_each_event(*arguments, reals=(_STATES + n + 1 + slots, _NODES), integers=(slots, 2))
+    _for_each_event(*arguments, reals=(n + 1 + slots, _NODES), integers=(slots, 3))
     return value
 
 
@@ -115,44 +126,49 @@ def _outlier_table(n: int, pool: int, floor: float) -> Floats:
 
 
 @formula
-def _gaussian(x: float) -> float:
-    """exp(-x²/2), to 1e-5 of its peak, in arithmetic that the compiler can vectorise."""
+def _gaussian(x: Lanes) -> Lanes:
+    """exp(-x²/2), to 1e-5 of its peak, in plain arithmetic."""
     u = x * x * (-0.5 / 32)
-    u = u if u > -1.0 else -1.0
-    y = 1 + u * (1 + u * (0.5 + u * (1 / 6 + u * (1 / 24))))
-    y *= y
-    y *= y
-    y *= y
-    y *= y
-    return y * y
+    u = where_less(0 - u, 1, u, -1)
+    y = multiply_add(u, 1 / 24, 1 / 6)
+    y = multiply_add(y, u, 0.5)
+    y = multiply_add(y, u, 1)
+    y = multiply_add(y, u, 1)
+    for _ in range(5):
+        y = y * y
+    return y
 
 
 @formula
-def _add_jet(reals: Floats, n: int, highest: int) -> None:
+def _state(reals: Floats, k: int) -> Lanes:
+    return load(reals[uint64(k)], 0, _NODES, 0)
+
+
+@formula
+def _set_state(reals: Floats, k: int, state: Lanes) -> None:
+    store(reals[uint64(k)], 0, _NODES, state)
+
+
+@formula
+def _add_jet(reals: Floats, n: int, ratio: Lanes) -> None:
     """Multiply the polynomial by 1 + ratio. The last row gathers every order from n up."""
-    ratio = reals[_RATIO]
-    if highest >= n:
-        gathered, below = reals[_STATES + n], reals[_STATES + n - 1]
-        for node in span(0, _NODES):
-            gathered[node] += ratio[node] * (gathered[node] + below[node])
-    for k in range(min(highest, n - 1), 0, -1):
-        state, below = reals[_STATES + k], reals[_STATES + k - 1]
-        for node in span(0, _NODES):
-            state[node] += ratio[node] * below[node]
+    below, gathered = _state(reals, n - 1), _state(reals, n)
+    _set_state(reals, n, multiply_add(ratio, gathered + below, gathered))
+    for k in range(n - 1, 1, -1):
+        state, below = below, _state(reals, k - 1)
+        _set_state(reals, k, multiply_add(ratio, below, state))
 
 
 @formula
 def _rescale(reals: Floats, n: int) -> int:
     """Divide the polynomial by `_RESCALE` if it nears overflow; return how often that was done."""
-    largest = 0.0
-    for k in range(_STATES, _STATES + n + 1):
-        for node in range(_NODES):
-            largest = max(largest, reals[k, node])
-    if largest < _RESCALE:
+    size = 0.0
+    for k in range(n + 1):
+        size += lane_sum(_state(reals, k))
+    if size < _RESCALE:
         return 0
-    for k in range(_STATES, _STATES + n + 1):
-        for node in range(_NODES):
-            reals[k, node] /= _RESCALE
+    for k in range(n + 1):
+        _set_state(reals, k, _state(reals, k) / _RESCALE)
     return 1
 
 
@@ -166,50 +182,45 @@ def _integrate_around(
     """
     centre, beam, outliers, odds = prior
     floor, gain = odds * outliers, odds * (1 - outliers)
-    z, factor, density, ratio = reals[_Z], reals[_FACTOR], reals[_DENSITY], reals[_RATIO]
-    parts = reals[_STATES + n + 1 :]
+    parts = reals[n + 1 :]
     mean, width, weight = parts[anchor, _MEAN], parts[anchor, _WIDTH], parts[anchor, _WEIGHT]
-    for k in span(_STATES, _STATES + n + 1):
-        for node in span(0, _NODES):
-            reals[k, node] = 0.0
-    first, inverse_beam = reals[_STATES + 1], 1 / beam
-    for node in span(0, _NODES):
-        x = _STEP * (node - 0.5 * (_NODES - 1))
-        z[node], density[node] = x * width, 0.0
-        spot = _gaussian((mean + x * width - centre) * inverse_beam)
-        factor[node] = gain * beam / (spot if spot > _LEVEL else _LEVEL)
-        first[node] = (gain * weight * _GRID_WEIGHT) * _gaussian(x)
-    jets, scale = 1, 0
+    # The grid is in units of the anchor's width, so single precision does for the Gaussians.
+    x = (lane_numbers() - 0.5 * (_NODES - 1)) * _STEP
+    spot = _gaussian(multiply_add(x, width / beam, (mean - centre) / beam))
+    factor = 1 / where_less(spot, _LEVEL, _LEVEL, spot)
+    nothing = x * 0
+    for k in range(n + 1):
+        _set_state(reals, k, doubled(nothing))
+    _set_state(reals, 1, doubled(_gaussian(x)) * (gain * weight * _GRID_WEIGHT))
+    jets, scale, density = 1, 0, nothing
     for place in range(near):
         part = integers[place, _NEAR]
-        distance, inverse = mean - parts[part, _MEAN], 1 / parts[part, _WIDTH]
-        height = parts[part, _WEIGHT] * inverse
-        for node in span(0, _NODES):
-            density[node] += height * _gaussian((z[node] + distance) * inverse)
+        inverse = parts[part, _INVERSE]
+        height = min(gain * beam * parts[part, _WEIGHT] * inverse, _MAX_HEIGHT)
+        pull = multiply_add(x, width * inverse, (mean - parts[part, _MEAN]) * inverse)
+        density = multiply_add(_gaussian(pull), height, density)
         # A jet's Gaussians follow each other in the list, so this is its last.
-        if place + 1 == near or integers[integers[place + 1, _NEAR], _JET] != integers[part, _JET]:
-            for node in span(0, _NODES):
-                scaled = floor + density[node] * factor[node]
-                ratio[node] = scaled if scaled < _MAX_RATIO else _MAX_RATIO
-            jets += 1
-            _add_jet(reals, n, jets)
-            for node in span(0, _NODES):
-                density[node] = 0.0
-            if jets > _SAFE_JETS:
-                scale += _rescale(reals, n)
+        is_last = int64(integers[place + 1, _NEAR_JET] != integers[place, _NEAR_JET])
+        # A CPU could not foresee a branch here, and a ratio of zero changes nothing.
+        ratio = multiply_add(density, factor, floor)
+        ratio = where_less(ratio, _MAX_RATIO, ratio, _MAX_RATIO) * is_last
+        _add_jet(reals, n, doubled(ratio))
+        jets, density = jets + is_last, density * (1 - is_last)
+        if jets > _SAFE_JETS:
+            scale += _rescale(reals, n)
     return jets, scale
 
 
 @formula
-def _sum_states(reals: Floats, highest: int, table: Floats) -> tuple[float, float]:
+def _sum_states(reals: Floats, n: int, table: Floats) -> tuple[float, float]:
     """Sum over the nodes: the orders below n, and the rest."""
-    fewer = enough = 0.0
-    for k in span(1, highest + 1):
-        state, left, right = reals[uint64(_STATES) + k], 0.0, 0.0
-        for node in range(_NODES // 2):
-            left, right = left + state[node], right + state[node + _NODES // 2]
-        fewer, enough = fewer + (left + right) * table[k, 0], enough + (left + right) * table[k, 1]
-    return fewer, enough
+    state = _state(reals, 1)
+    fewer, enough = state * table[1, 0], state * table[1, 1]
+    for k in span(2, n + 1):
+        state = _state(reals, k)
+        fewer = multiply_add(state, table[k, 0], fewer)
+        enough = multiply_add(state, table[k, 1], enough)
+    return lane_sum(fewer), lane_sum(enough)
 
 
 @formula
@@ -236,8 +247,13 @@ def _list_gaussians(
             # Each is written, and kept by moving on, which leaves no branch to mispredict.
             parts[count, _MEAN], parts[count, _WIDTH], parts[count, _WEIGHT] = mean, width, weight
             integers[count, _JET] = jet
-            spot = max(_gaussian((mean - centre) / beam), _LEVEL)
-            count += uint64((jet < m) & (weight * beam > outliers * spot * width))
+            parts[count, _INVERSE] = 1 / width
+            peak = weight * beam * parts[count, _INVERSE]
+            spot = 1.0
+            # For most Gaussians the beam spot's height makes no difference.
+            if (peak <= outliers) & (peak > outliers * _LEVEL):
+                spot = math.exp(-0.5 * ((mean - centre) / beam) ** 2)
+            count += uint64((jet < m) & (peak > outliers * spot))
     return count, valid
 
 
@@ -250,8 +266,9 @@ def _list_near(parts: Floats, integers: Integers, anchor: int, count: int) -> in
         other = parts[part, _WIDTH]
         wider = (other > width) | ((other == width) & (part > anchor))
         close = abs(parts[part, _MEAN] - mean) < _TAIL * other + 0.5 * _STEP * _NODES * width
-        integers[near, _NEAR] = part
+        integers[near, _NEAR], integers[near, _NEAR_JET] = part, integers[part, _JET]
         near += uint64(wider & close & (integers[part, _JET] != integers[anchor, _JET]))
+    integers[near, _NEAR_JET] = -1
     return near
 
 
@@ -269,7 +286,7 @@ def _log_odds(
 ) -> None:
     n, pool = sizes
     start, stop = offsets[event], offsets[event + 1]
-    m, parts = min(stop - start, pool), reals[_STATES + n + 1 :]
+    m, parts = min(stop - start, pool), reals[n + 1 :]
     count, valid = _list_gaussians(parts, integers, mixtures, (start, stop, m), prior)
     if m < n or not valid:
         value[event] = -math.inf if valid else math.nan
@@ -282,7 +299,7 @@ def _log_odds(
         near = _list_near(parts, integers, anchor, count)
         if near:
             jets, own_scale = _integrate_around(reals, integers, anchor, int64(near), n, prior)
-            own_fewer, own_enough = _sum_states(reals, min(jets, n), table[m - jets])
+            own_fewer, own_enough = _sum_states(reals, n, table[m - jets])
         else:
             alone, own_scale = gain * parts[anchor, _WEIGHT], 0
             own_fewer, own_enough = alone * table[m - 1, 1, 0], alone * table[m - 1, 1, 1]

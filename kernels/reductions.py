@@ -1,4 +1,4 @@
-"""One number from each list, on either device."""
+"""Sums, maxima and counts within each list, on either device."""
 
 import numpy as np
 
@@ -45,4 +45,36 @@ def _highest(
     index[row] = best
 
 
+def count_equal(offsets: Integers, x: Floats) -> tuple[Integers, Integers]:
+    """Count equal values within each list. NaN equals nothing.
+
+    Returns:
+        For each element, how many from there on equal it; and the most of that in each list.
+    """
+    equal: Integers = np.empty_like(x, np.int32)
+    most: Integers = np.empty_like(offsets, np.int32, shape=len(offsets) - 1)
+    _count_each(offsets, x, equal, most)
+    return equal, most
+
+
+@formula
+def _count_equal(
+    row: int,
+    _reals: Floats,
+    _integers: Integers,
+    offsets: Integers,
+    x: Floats,
+    equal: Integers,
+    most: Integers,
+) -> None:
+    highest = 0
+    for first in span(offsets[row], offsets[row + 1]):
+        count = 0
+        for other in span(first, offsets[row + 1]):
+            count += x[other] == x[first]
+        equal[first], highest = count, max(highest, count)
+    most[row] = highest
+
+
+_count_each = ForEach(_count_equal, grain=100_000)
 _sum_each, _highest_each = ForEach(_sum, grain=200_000), ForEach(_highest, grain=200_000)

@@ -17,6 +17,8 @@ from jetsieve.kernels.hashing import MOST_BINS
 
 _ROW_BITS = 32
 """A slot is zero while it is free. Otherwise it holds a bin's number, and in these bits its row."""
+_SMALL = 2**16
+"""A histogram with no more sums than this is filled densely from the start."""
 _AHEAD = 24
 """The tables outgrow the caches, so each place in them is fetched this many entries early."""
 
@@ -79,7 +81,8 @@ class SparseHistogram:
         if where is None:
             where = np.ones(len(weights), bool)
         address = hashing.address(self._shape, indices, len(weights))
-        self._make_room(len(weights))
+        is_small = self._size * weights.shape[1] <= _SMALL
+        self._make_room(self._size if is_small else len(weights))
         if self._is_dense:
             self._refuse(_fill_densely(self._sums, address, where, weights))
         else:

@@ -7,6 +7,16 @@ from numba import float32
 
 from jetsieve.kernels.arrays import Array, Floats, Integers, Mask
 from jetsieve.kernels.compile import formula, span
+from jetsieve.kernels.lanes import (
+    WIDTH,
+    Lanes,
+    doubled,
+    lane_min,
+    lane_sum,
+    load,
+    store,
+    where_less,
+)
 from jetsieve.kernels.launch import ForEach
 
 BASELINES = ("hardest_track", "weighted_mean", "weighted_median")
@@ -92,16 +102,14 @@ def _baselines(
         weights += weight
         weighted += weight * z[track]
         total_pt += pt[track]
-    # The median is the lowest z with half of the pT at or below it. Each try halves the candidates.
-    low, median = -math.inf, math.inf
-    for track in span(start, stop):
-        if (low < z[track]) & (z[track] < median):
-            below = 0.0
-            for other in span(start, stop):
-                below += pt[other] * float32(z[other] <= z[track])
-            reached = 2 * below >= total_pt
-            median = z[track] if reached else median
-            low = low if reached else z[track]
+    # The median is the lowest z with half of the pT at or below it.
+    median = math.inf
+    for first in range(start, stop, WIDTH):
+        candidates = doubled(load(z, first, stop, z[first]))
+        below = candidates * 0
+        for track in span(start, stop):
+            below += where_less(candidates, z[track], 0, pt[track])
+        median = min(median, lane_min(where_less(2 * below, total_pt, math.inf, candidates)))
     hardest[jet] = best
     estimates[0, jet], estimates[1, jet], estimates[2, jet] = z[best], weighted / weights, median
 
@@ -119,10 +127,10 @@ def find_seeds(offsets: Integers, z: Floats, z_error: Floats, pt: Floats) -> Flo
 
 
 @formula
-def _closeness(distance: float, variance: float) -> float:
+def _closeness(distance: Lanes, variance: Lanes) -> Lanes:
     """1 at no distance, falling to 0 at `REACH` standard deviations."""
-    closeness: float = float32(1) - distance * distance / (float32(REACH**2) * variance)
-    return closeness if closeness > float32(0) else float32(0)
+    closeness = 1 - distance * distance / (REACH**2 * variance)
+    return where_less(0 - closeness, 0, closeness, 0)
 
 
 @formula
@@ -137,14 +145,12 @@ def _find_seeds(
 ) -> None:
     z, variance, pt = tracks
     start, stop = offsets[jet], offsets[jet + 1]
-    for track in span(start, stop):
-        votes[track] = 0
-    for voter in span(start, stop):
-        voter_z, voter_variance, voter_pt = z[voter], variance[voter], pt[voter]
-        for track in span(start, stop):
-            votes[track] += voter_pt * _closeness(
-                z[track] - voter_z, variance[track] + voter_variance
-            )
+    for first in range(start, stop, WIDTH):
+        own_z, own_variance = load(z, first, stop, 0), load(variance, first, stop, 1)
+        own_votes = own_z * 0
+        for voter in span(start, stop):
+            own_votes += pt[voter] * _closeness(own_z - z[voter], own_variance + variance[voter])
+        store(votes, first, stop, own_votes)
     for seed in range(SEEDS):
         most, centre, spread = float32(0), float32(math.inf), float32(0)
         for track in span(start, stop):
@@ -158,15 +164,16 @@ def _find_seeds(
                 seeds[0, rest, jet], seeds[1, rest, jet], seeds[2, rest, jet] = 0, NO_SEED_ERROR, 0
             return
         weights, shift, support = float32(0), float32(0), float32(0)
-        for track in span(start, stop):
-            distance = z[track] - centre
-            closeness = _closeness(distance, variance[track] + spread) * float32(votes[track] > 0)
-            weight = closeness * closeness / variance[track]
-            weights += weight
-            shift += weight * distance
-            support += closeness * pt[track]
+        for first in range(start, stop, WIDTH):
+            own_votes, own_variance = load(votes, first, stop, 0), load(variance, first, stop, 1)
+            distance = load(z, first, stop, 0) - centre
+            closeness = where_less(0 - own_votes, 0, _closeness(distance, own_variance + spread), 0)
+            weight = closeness * closeness / own_variance
+            weights += lane_sum(weight)
+            shift += lane_sum(weight * distance)
+            support += lane_sum(closeness * load(pt, first, stop, 0))
             # A track that this seed claims loses its votes.
-            votes[track] = float32(-1) if closeness > 0 else votes[track]
+            store(votes, first, stop, where_less(0 - closeness, 0, -1, own_votes))
         seeds[0, seed, jet] = centre + shift / weights
         seeds[1, seed, jet] = float32(1) / math.sqrt(weights)
         seeds[2, seed, jet] = support

@@ -13,12 +13,12 @@ from jetsieve.inputs.layout import Column, Layout
 from jetsieve.inputs.sources.base import Source
 from jetsieve.inputs.tracks import available_fields
 from jetsieve.kernels.arrays import Floats, Integers, Mask
-from jetsieve.kernels.binning import most_equal
 from jetsieve.kernels.counts import Count
 from jetsieve.kernels.device import Device, count, first_true, length
 from jetsieve.kernels.jagged import Lists, Spread, gather
 from jetsieve.kernels.llr import log_odds
 from jetsieve.kernels.mlpl import best_groups
+from jetsieve.kernels.reductions import count_equal
 from jetsieve.kernels.tracks import baselines
 from jetsieve.models import protocols
 from jetsieve.models.dipz.typical import track_scales
@@ -197,7 +197,7 @@ class PileupProcessor(Processor[PileupEvaluation]):
         needed = self._signal_jets
         with_jets: Integers | int
         if role is None and "true_z" in jets.columns:
-            share_a_vertex = most_equal(jets.offsets, jets["true_z"]) >= needed
+            share_a_vertex = count_equal(jets.offsets, jets["true_z"])[1] >= needed
             with_jets = np.where(share_a_vertex, axes.SIGNAL, axes.BACKGROUND)
         else:
             with_jets = axes.CLASSES.index(role or "unlabelled")

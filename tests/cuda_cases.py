@@ -14,7 +14,7 @@ import numpy as np
 
 import jetsieve as js
 from jetsieve.inputs.layout import load_layout
-from jetsieve.kernels.binning import bin_index, most_equal
+from jetsieve.kernels.binning import bin_index
 from jetsieve.kernels.counts import now
 from jetsieve.kernels.device import count, get_device, gpu_of, to_host, total
 from jetsieve.kernels.interpolation import along_rows, logistic_of_table
@@ -22,6 +22,7 @@ from jetsieve.kernels.jagged import Lists, Spread, compact, offsets_from
 from jetsieve.kernels.llr import log_odds
 from jetsieve.kernels.mlpl import best_groups
 from jetsieve.kernels.neighbours import Neighbours
+from jetsieve.kernels.reductions import count_equal
 from jetsieve.kernels.score_bins import score_bin
 from jetsieve.kernels.sparse_histogram import SparseHistogram
 from jetsieve.kernels.substructure import substructure
@@ -83,7 +84,7 @@ def llr(move, rng, scale):
 
 def tracks(move, rng, scale):
     offsets, z, error, pt = map(move, _lists(rng, [0, 50, *rng.poisson(9, 10 * scale)]))
-    kept, equal = keep_highest(offsets, pt, z, 8), most_equal(offsets, np.rint(z))
+    kept, equal = keep_highest(offsets, pt, z, 8), count_equal(offsets, np.rint(z))[1]
     return [*baselines(offsets, z, error, pt), find_seeds(offsets, z, error, pt), kept, equal]
 
 

@@ -72,6 +72,8 @@ class FakeCupy:
     def asarray(self, array):
         is_pinned = isinstance(array.base, memoryview) and array.base.obj is self._pinned_memory
         self.log.append("upload" if is_pinned else "constant")
+        if not is_pinned:
+            return DeviceArray(self, array.copy())
         copy = self._allocate(array.shape, array.dtype, 0)
         copy.data[...] = array
         return copy

@@ -4,6 +4,7 @@ It has only the part of NumPy that the jobs use, and anything else is a TypeErro
 rounded to the dtype that NumPy would give it, so the same code gives the same numbers.
 """
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -120,9 +121,15 @@ class GpuArray(NDArrayOperatorsMixin):
         return _FUNCTIONS[function](*arguments, **keywords)
 
 
+@functools.cache
+def _name_of(dtype: np.dtype[Any]) -> str:
+    """NumPy works this out anew each time."""
+    return dtype.name
+
+
 def cast(code: str, dtype: np.dtype[Any]) -> str:
     """Return code for the value as that dtype."""
-    return f"(({code}) != 0)" if dtype.kind == "b" else f"np.{dtype.name}({code})"
+    return f"(({code}) != 0)" if dtype.kind == "b" else f"np.{_name_of(dtype)}({code})"
 
 
 def literal(number: Any) -> str:

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -15,6 +17,12 @@ def test_a_scores_bin_is_the_one_that_a_search_finds(bits):
     beside = [np.nextafter(edges, side) for side in (-np.inf, np.inf)]
     scores = np.concatenate([edges, *beside, spread, 1 - spread, spread - 1, [-0.0, 1e300]])
     np.testing.assert_array_equal(score_bin(scores, bits), np.searchsorted(edges, scores, "right"))
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _small_histograms_start_sparse():
+    with mock.patch("jetsieve.kernels.sparse_histogram._SMALL", 0):
+        yield
 
 
 @given(st.lists(st.integers(0, 400), min_size=1, max_size=5), st.integers(0, 99))

@@ -2,9 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import ndtr
 
-from jetsieve.kernels.binning import bin_index, most_equal
+from jetsieve.kernels.binning import bin_index
 from jetsieve.kernels.cone import nearest_jet
+from jetsieve.kernels.reductions import count_equal
+from jetsieve.kernels.special import normal_cdf
 from jetsieve.kernels.tracks import NO_SEED_ERROR, baselines, find_seeds, keep_highest
 
 tracks = st.lists(
@@ -56,6 +59,22 @@ def test_bins_agree_with_numpy(edges, values):
     )
 
 
+@given(st.lists(st.floats(width=32, allow_nan=False), max_size=40))
+def test_a_value_on_an_edge_or_next_to_one_finds_its_bin_and_nan_the_underflow(edges):
+    edges = np.sort(np.array(edges, float))
+    for dtype in ("f4", "f8"):
+        on = edges.astype(dtype)
+        with np.errstate(over="ignore"):
+            values = np.concatenate([on, np.nextafter(on, -np.inf), np.nextafter(on, np.inf)])
+        assert (bin_index(edges, values) == np.searchsorted(edges, values, side="right")).all()
+        assert bin_index(edges, np.array([np.nan, -np.nan], dtype)).tolist() == [0, 0]
+
+
+def test_the_normal_cdf_is_scipys():
+    x = np.append(np.linspace(-9, 9, 2001), [-np.inf, np.inf]).astype("f4")
+    np.testing.assert_allclose(normal_cdf(x), ndtr(x.astype(float)), atol=1e-6)
+
+
 def test_unknown_vertices_are_never_the_same_one():
     z = np.array([1, 2, 1, 1, np.nan, np.nan, np.nan], "f4")
-    assert most_equal(np.array([0, 4, 4, 7]), z).tolist() == [3, 0, 0]
+    assert count_equal(np.array([0, 4, 4, 7]), z)[1].tolist() == [3, 0, 0]
