@@ -78,7 +78,7 @@ def _row(work, make_job, path):
 
 def rows():
     with tempfile.TemporaryDirectory() as folder:
-        events = inputs.event_file(Path(folder, "events.root"), 80_000)
-        yield _row("Pile-up, 80,000 events", js.PileupProcessor, events)
-        jets = inputs.jet_file(Path(folder, "jets.root"), 200_000)
-        yield _row("Decorrelation, 200,000 events", js.DecorrelationProcessor, jets)
+        events = inputs.event_file(Path(folder, "events.root"), 150_000)
+        yield _row("Pile-up, 150,000 events", js.PileupProcessor, events)
+        jets = inputs.jet_file(Path(folder, "jets.root"), 300_000)
+        yield _row("Decorrelation, 300,000 events", js.DecorrelationProcessor, jets)

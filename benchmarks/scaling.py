@@ -29,14 +29,14 @@ class Idle(js.PileupProcessor):
     def load(self, chunk, record):
         return SimpleNamespace(chunk=chunk, user=SimpleNamespace(files_read=set()))
 
-    def add(self, loaded, sums):
+    def start(self, loaded, sums):
         if not sums.counts:
             for name, binning in sums.binnings.items():
                 size = math.prod(binning.shape(NOMINAL))
                 full = FilledBins(np.arange(size, dtype="i4"), np.ones((size, 1, 2)))
                 sums.add({(name, NOMINAL): full})
         sums.counts.update(events_read=len(loaded.chunk), jets_with_truth=len(loaded.chunk))
-        return []
+        return list
 
     def check(self, where, counts, read):
         """Made-up sums would not pass."""

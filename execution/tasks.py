@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 _FIRST_EVENTS = 5
 _ENTRIES_SEARCHED = 200
 """For a file's first events with jets."""
-_BYTES_AT_ONCE = {"cpu": 2**22, "cuda": 2**27}
+_BYTES_AT_ONCE = {"cpu": 4_000_000, "cuda": 240_000_000}
 """Of branches. More would outgrow a CPU's cache, and less would leave a GPU partly idle."""
 
 

@@ -52,6 +52,12 @@ def multiply_add(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
     return (a * b + c).astype(a.dtype)
 
 
+def transpose(source: Floats, target: Floats, row: int, column: int) -> None:
+    """Copy the square of sixteen at (row, column) to (column, row). Rows must be contiguous."""
+    rows, columns = slice(row, row + WIDTH), slice(column, column + WIDTH)
+    target[columns, rows] = source[rows, columns].T
+
+
 def doubled(lanes: Lanes) -> Lanes:
     """Return the lanes in float64."""
     return lanes.astype(np.float64)
@@ -147,6 +153,31 @@ def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     a, b, c = _as_lanes(context, builder, signature, values)
     return builder.fadd(builder.fmul(a, b, flags=["contract"]), c, flags=["contract"])
+
+
+@_compiles(transpose, lambda source, target, row, column: types.none)
+def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    row, column = values[2:]
+
+    def line(which: int, first: Any, second: Any, number: int) -> Any:
+        kind = signature.args[which]
+        array = context.make_array(kind)(context, builder, values[which])
+        place = [builder.add(first, first.type(number)), second]
+        pointer = cgutils.get_item_pointer(context, builder, kind, array, place)
+        return builder.bitcast(pointer, _vector_of(kind.dtype).as_pointer())
+
+    lines = [builder.load(line(0, row, column, k), align=4) for k in range(WIDTH)]
+    order = [lane + side * WIDTH for lane in range(WIDTH) for side in (0, 1)]
+    # Interleaving each line with the one half-way down, four times over, is a transposition.
+    for _ in range(4):
+        lines = [
+            builder.shuffle_vector(upper, lower, _indices(half))
+            for upper, lower in zip(lines, lines[WIDTH // 2 :], strict=False)
+            for half in (order[:WIDTH], order[WIDTH:])
+        ]
+    for number, lanes in enumerate(lines):
+        builder.store(lanes, line(1, column, row, number), align=4)
+    return context.get_dummy_value()
 
 
 @_compiles(doubled, lambda lanes: _LanesType(types.float64))

@@ -5,8 +5,9 @@ from typing import Literal
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
+from jetsieve.kernels.arrays import Floats
 from jetsieve.kernels.counts import Count
-from jetsieve.kernels.device import count, maybe
+from jetsieve.kernels.device import count, gpu_of, maybe
 from jetsieve.kernels.jagged import Lists
 from jetsieve.kernels.missing import FAR_SENTINEL
 from jetsieve.kernels.tracks import keep_highest
@@ -59,10 +60,17 @@ def are_finite(track: Operands, xp: Library) -> Operand:
     return finite
 
 
+def _is_sound(name: str, column: Floats) -> bool:
+    floor = _LEAST_Z_ERROR if name == "z_error" else FAR_SENTINEL
+    return not len(column) or bool(column.min() > floor and column.max() < np.inf)
+
+
 def apply_selection(selection: TrackSelection | None, tracks: Lists) -> tuple[Lists, Count]:
     """Return the selected tracks as float32, and how many were left out as not finite."""
     columns = {name: column.astype("f4", copy=False) for name, column in tracks.columns.items()}
-    keep = are_finite(columns, np)
+    # On the CPU, a column's extremes mostly show at less cost that all of it is sound.
+    doubtful = {name: x for name, x in columns.items() if gpu_of(x) or not _is_sound(name, x)}
+    keep = are_finite(doubtful, np) if doubtful else np.ones(tracks.offsets[-1], bool)
     not_finite = count(~keep)
     if selection is not None:
         keep &= selection.passes(columns)
