@@ -70,8 +70,9 @@ def _figures(study: Spectra, name: str) -> dict[str, Any]:
 
     position = float(whole.signal.position_of(cut))
     figures |= {"pass_fraction": {}, "pass_fraction_error": {}}
-    for dataset, counts in result.counts.items():
-        if counts["jets_unlabelled"] and (scores := study.unlabelled(name, dataset)):
+    for dataset, members in result.groups.items():
+        has_any = any(result.counts[member]["jets_unlabelled"] for member in members)
+        if has_any and (scores := study.unlabelled(name, members)):
             value, error = scores.efficiency(scores.position_of(cut))
             figures["pass_fraction"][dataset], figures["pass_fraction_error"][dataset] = (
                 value,
@@ -163,7 +164,7 @@ def tables(summary: dict[str, Any]) -> list[Table]:
     passing = [
         [x["title"], dataset, text.percent(value, x["pass_fraction_error"][dataset])]
         for x in entries
-        for dataset, value in x.get("pass_fraction", {}).items()
+        for dataset, value in text.by_process(summary, x.get("pass_fraction", {}))
     ]
     return [
         Table(title, [*header, "False signal [%]", "Gain"], rows),

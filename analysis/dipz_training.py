@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from jetsieve.errors import InputError, require_extra
 from jetsieve.execution.ledger import FileRecord, count
+from jetsieve.execution.opening import open_with_friends
 from jetsieve.execution.overlap import FirstEvents
 from jetsieve.execution.resolving import resolve_here
 from jetsieve.inputs.chunk import Chunk
@@ -18,9 +19,9 @@ from jetsieve.inputs.fileset import Fileset, refuse_repeats, resolve
 from jetsieve.inputs.layout import Column, Layout
 from jetsieve.inputs.selection import JetSelection
 from jetsieve.inputs.sources.base import Source
-from jetsieve.inputs.sources.opening import open_source
+from jetsieve.inputs.user_columns import with_jet_and_track_columns
 from jetsieve.kernels.arrays import Array
-from jetsieve.kernels.jagged import Lists
+from jetsieve.kernels.jagged import Lists, Spread
 from jetsieve.kernels.tracks import baselines
 from jetsieve.models.dipz.model import Dipz, load_model
 from jetsieve.models.dipz.settings import Training
@@ -28,6 +29,7 @@ from jetsieve.processors import unit_check
 from jetsieve.processors.pileup import jet_columns
 from jetsieve.processors.reader import ProcessorSettings, Reader
 from jetsieve.processors.study import DatasetRecord
+from jetsieve.processors.user_code import FOR_TRAINING, UserCode
 from jetsieve.settings import takes_settings
 
 _CHUNK_EVENTS = 20_000
@@ -37,6 +39,10 @@ _VALIDATION_FRACTION = 0.1
 class DipzStudy(JetSelection, Training):
     layout: str | None = None
     """A built-in layout or a YAML file. By default each file's own is recognised."""
+    selection: str | None = None
+    """A Python file with select_events, select_jets, weight or columns."""
+    friends: tuple[str, ...] = ()
+    """Further branches of each input, as for a run."""
     validation: tuple[str, ...] = ()
     """Files to validate on. By default the last tenth of each dataset is held out."""
 
@@ -46,9 +52,16 @@ class _TruthReader(Reader):
 
     event_fields = ("event", "run", "luminosity_block")
 
-    def __init__(self, layout: str | None, track_fields: tuple[str, ...]) -> None:
-        super().__init__(ProcessorSettings(), layout, None, None, None)
+    def __init__(self, study: DipzStudy, user: UserCode, track_fields: tuple[str, ...]) -> None:
+        user.for_training()
+        super().__init__(ProcessorSettings(friends=study.friends), study.layout, user)
         self.track_fields = track_fields
+
+    def with_columns(self, layout: Layout, names: Collection[str]) -> Layout:
+        return with_jet_and_track_columns(layout, names, self.track_fields)
+
+    def is_truth(self, column: str) -> bool:
+        return False
 
     def find_columns(self, source: Source, layout: Layout) -> dict[str, Column]:
         columns = jet_columns(layout, self.track_fields, source.path)
@@ -83,7 +96,10 @@ def train_dipz(
     progress: bool = True,
     **settings: Any,
 ) -> Dipz:
-    """Train DIPz on simulated jets. Every jet counts once, whatever its event's weight.
+    """Train DIPz on simulated jets. Every jet counts once, whatever its generator weight.
+
+    It takes `select_events`, `select_jets`, `weight` and `columns` as the processors do. A jet's
+    loss is multiplied by that `weight`.
 
     Args:
         fileset: Files, folders, globs or a coffea fileset.
@@ -103,6 +119,7 @@ def train_dipz(
     require_extra("train", "torch")
     from jetsieve.models.dipz.training import fit_dipz
 
+    functions = {name: settings.pop(name) for name in FOR_TRAINING if name in settings}
     study = DipzStudy(**settings)
     path = Path(output) if output else None
     if path and (path.is_dir() or (path.exists() and not overwrite)):
@@ -113,7 +130,7 @@ def train_dipz(
             f"A fine-tuned model keeps its layers and inputs, so drop {', '.join(sorted(shape))}."
         )
     fields = (base or study.architecture()).inputs.track_fields
-    reader = _TruthReader(study.layout, fields)
+    reader = _TruthReader(study, UserCode(study.selection, **functions), fields)
     training = _parts(fileset, reader)
     validation = _parts(study.validation, reader) if study.validation else []
     files = list({id(part.file): part.file for part in [*training, *validation]}.values())
@@ -125,7 +142,9 @@ def train_dipz(
     # No event may come twice, be it in one dataset or in two.
     first_events = FirstEvents(files, {file.dataset for file in files})
     fit_on, held_out = (_stream(x, reader, study, first_events) for x in (training, validation))
-    plain = study.model_copy(update={"layout": None, "validation": ()})
+    plain = study.model_copy(
+        update={"layout": None, "validation": (), "selection": None, "friends": ()}
+    )
     model = fit_dipz(fit_on, held_out, plain, start=base, checkpoint=checkpoint, progress=progress)
     names = {file.identity: Path(file.path).name for file in files}
     model = replace(model, training={**model.training, "command": command, "files": names})
@@ -170,17 +189,22 @@ def _stream(
 ) -> Iterator[tuple[Mapping[str, Array], Lists]]:
     for file, record, first, last in parts:
         counts, sought = Counter[str](), first_events.sought_in(file)
-        with closing(open_source(file.path, file.tree)) as source:
+        with closing(open_with_friends(file)) as source:
             for start in range(first, last, _CHUNK_EVENTS):
                 chunk = Chunk(source, start, min(start + _CHUNK_EVENTS, last))
                 first_events.refuse_others(file, reader.find_events(chunk, record, sought))
-                flat, tracks, _, read = read_jets(
-                    chunk, record.layout, selection, reader.track_fields
-                )
+                loaded = reader.load(chunk, record)
+                fields, weight = reader.track_fields, loaded.events["weight"]
+                found = read_jets(loaded.chunk, record.layout, selection, fields, loaded.jet_mask)
+                flat, tracks, read = found.jets, found.tracks, found.counts
+                if (weight < 0).any():
+                    cure = "A loss with such a weight has no minimum. Take its absolute value."
+                    raise chunk.error("the weight is negative", int((weight < 0).argmax()), cure)
                 assert tracks is not None
                 simple, hardest = baselines(tracks.offsets, tracks["z"], tracks["pt"], tracks["pt"])
                 counts.update(read)
                 counts.update(unit_check.count_near_truth(flat["true_z"], simple[0], hardest >= 0))
                 unit_check.check_energy_unit(file.path, counts)
                 unit_check.check_truth(file.path, counts)
-                yield {name: flat[name] for name in ("pt", "eta", "true_z")}, tracks
+                jets = {name: flat[name] for name in ("pt", "eta", "true_z")}
+                yield jets | {"weight": Spread(flat.offsets, flat["pt"])(weight)}, tracks

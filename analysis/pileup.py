@@ -151,8 +151,8 @@ def working_points(result: Result, name: str) -> list[dict[str, Any]]:
 def _discriminant(result: Result, name: str, label: str) -> dict[str, Any]:
     points, cuts_for_fractions = working_points(result, name), {}
     cuts, passing = [point["cut"] for point in points], {}
-    for dataset in result.datasets:
-        spectrum = scores(result, name, CLASSES, dataset)
+    for dataset, members in result.groups.items():
+        spectrum = scores(result, name, CLASSES, members)
         passing[dataset] = spectrum.efficiency(spectrum.position_of(cuts))
         cuts_for_fractions[dataset] = _cuts_for_fractions(spectrum, _full_bins(result))
     for k, point in enumerate(points):
@@ -181,7 +181,7 @@ def trigger_decisions(result: Result) -> dict[str, Any]:
         value, error = fraction(sums[1], sums.sum(axis=0))
         return {"value": value, "error": error}
 
-    fractions = {name: passing(CLASSES, name) for name in result.datasets}
+    fractions = {name: passing(CLASSES, members) for name, members in result.groups.items()}
     summary = {
         "name": trigger.name,
         "cut": trigger.cut,
@@ -203,7 +203,7 @@ def summarise(result: Result) -> dict[str, Any]:
         "effective_events": {
             kind: effective_size(events[CLASSES.index(kind)]) for kind in ("signal", "background")
         },
-        "jets": {name: jet_performance(result, name) for name in result.datasets},
+        "jets": {name: jet_performance(result, members) for name, members in result.groups.items()},
         "discriminants": {
             name: _discriminant(result, name, label)
             for name, label in discriminants(result).items()
@@ -216,8 +216,9 @@ def summarise(result: Result) -> dict[str, Any]:
 
 def notes(result: Result, summary: dict[str, Any]) -> list[str]:
     found = []
-    for name, jets in summary["jets"].items():
-        if jets and result.counts[name]["jets_with_truth"] >= 200:
+    for name, members in result.processes.items():
+        jets = summary["jets"][name]
+        if jets and sum(result.counts[x]["jets_with_truth"] for x in members) >= 200:
             width = jets["pull"]["width"]
             if not 0.5 < (width or 0) < 1.5:
                 found.append(
@@ -244,9 +245,9 @@ def tables(summary: dict[str, Any]) -> list[Table]:
     found = _cut_tables(summary)
     if trigger := summary.get("trigger"):
         rows = [["Signal efficiency", text.with_error(**trigger["efficiency"])]]
-        for name, passing in trigger["pass_fraction"].items():
+        for name, passing in text.by_process(summary, trigger["pass_fraction"]):
             rows.append([f"Pass fraction of {name}", text.with_error(**passing)])
-        for name, rate in trigger.get("rate_hz", {}).items():
+        for name, rate in text.by_process(summary, trigger.get("rate_hz", {})):
             rows.append([f"Rate of {name} [Hz]", text.with_error(**rate)])
         found.append(Table(f"Trigger {trigger['name']}", ["", "Value"], rows))
     rows = [
@@ -257,7 +258,7 @@ def tables(summary: dict[str, Any]) -> list[Table]:
             *(text.number(jets["pull"][key], 2) for key in ("mean", "width")),
             text.percent(jets["pull"]["beyond_5"], jets["pull"]["beyond_5_error"]),
         ]
-        for name, jets in summary["jets"].items()
+        for name, jets in text.by_process(summary, summary["jets"])
         if jets
     ]
     header = ["Dataset", "Median error [mm]", "Beyond 1 mm [%]", "Pull mean", "Pull width"]
@@ -271,7 +272,7 @@ def _cut_tables(summary: dict[str, Any]) -> list[Table]:
         rows = [
             [f"{x['label']}, {dataset}", *(_cut(cut) for cut in cuts.values())]
             for x in entries
-            for dataset, cuts in x["cut_for_pass_fraction"].items()
+            for dataset, cuts in text.by_process(summary, x["cut_for_pass_fraction"])
             if cuts
         ]
         header = ["Discriminant", *(f"{passing:.0%}" for passing in PASS_FRACTIONS)]

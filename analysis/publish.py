@@ -6,6 +6,8 @@ import functools
 import importlib
 import io
 import json
+import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,6 +21,10 @@ from jetsieve.execution.result import Result
 from jetsieve.settings import Settings
 
 _GALLERIES = {"pileup": "pileup_events", "decorrelation": "decorrelation"}
+_OF_THE_SIGNAL = re.compile(
+    r"roc|roc_window|rejection_vs_jsd|mass(_multivariate)?|efficiency_vs_(pt|pileup)"
+)
+"""The figures that each of several signals gets for itself."""
 
 
 class Publishing(Settings):
@@ -54,20 +60,39 @@ def publish(result: Result, folder: Path, settings: Publishing) -> dict[str, Any
 def _draw(result: Result, folder: Path, settings: Publishing) -> list[tuple[str, str]]:
     """Save each figure that the result can give; return its caption and its PNG in base 64."""
     from jetsieve.analysis.figures.style import save_figure
+    from jetsieve.analysis.figures.variations import variations
 
     gallery = importlib.import_module(f"jetsieve.analysis.figures.{_GALLERIES[result.job]}").gallery
+    figures = {name: (words, draw, result) for name, (words, draw) in gallery(result).items()}
+    figures["variations"] = "What the variations do", variations, result
+    for number, (signal, own) in enumerate(result.signals.items()):
+        plain = re.sub(r"[^\w.-]", "_", signal)[:80]
+        plain += "" if plain == signal else f"_{number}"
+        for name, (words, draw) in gallery(own).items():
+            if _OF_THE_SIGNAL.fullmatch(name):
+                figures[f"{name}-{plain}"] = f"{words}, for {signal}", _naming(draw, signal), own
     pictures = []
-    for name, (words, draw) in gallery(result).items():
+    for name, (words, draw, shown) in figures.items():
         # The report needs a PNG, whatever else is asked for.
         paths = [
             folder / f"{name}.{suffix}" for suffix in dict.fromkeys(("png", *settings.formats))
         ]
         try:
-            save_figure(functools.partial(draw, result, label=settings.label), paths)
+            save_figure(functools.partial(draw, shown, label=settings.label), paths)
         except NothingToShow:
             continue
         pictures.append((words, base64.b64encode(paths[0].read_bytes()).decode()))
     return pictures
+
+
+def _naming(draw: Callable[..., Any], signal: str) -> Callable[..., None]:
+    from jetsieve.analysis.figures.style import literal
+
+    def named(result: Result, **options: Any) -> None:
+        ax = draw(result, **options)
+        ax.set_title(f"{literal(signal)}. {ax.get_title('right')}", loc="right", fontsize=11)
+
+    return named
 
 
 def _working_points(summary: dict[str, Any]) -> str:

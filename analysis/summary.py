@@ -1,12 +1,14 @@
 """A result's headline figures, and all that a reader must know before using them."""
 
 import math
+import weakref
+from collections import Counter
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from jetsieve.analysis import decorrelation, pileup
+from jetsieve.analysis import decorrelation, pileup, variations
 from jetsieve.analysis.tables import Table, number
 from jetsieve.execution.result import Result, require_result
 
@@ -19,6 +21,8 @@ _INTERNAL_COUNTS = (
     "jets_near_truth",
     "events_in_listed_runs",
 )
+_variations: weakref.WeakKeyDictionary[Result, dict[str, Any]] = weakref.WeakKeyDictionary()
+"""They take a pass over all that is stored, and both the summary and a figure need them."""
 
 
 def summarise(result: Result) -> dict[str, Any]:
@@ -33,6 +37,10 @@ def summarise(result: Result) -> dict[str, Any]:
     """
     study = _STUDIES[require_result(result).job]
     figures = _plain(study.summarise(result))
+    if varied := variations_of(result, figures):
+        figures["variations"] = varied
+    if result.signals:
+        figures["signals"] = {name: study.summarise(own) for name, own in result.signals.items()}
     scales, ledger = result.scales, result.ledger
     files = ledger.by_dataset()
     datasets = {
@@ -44,12 +52,13 @@ def summarise(result: Result) -> dict[str, Any]:
         "job": result.job,
         "complete": result.complete,
         "events_read": result.events_read,
-        "notes": _notes(result) + study.notes(result, figures),
+        "notes": _notes(result) + study.notes(result, figures) + variations.notes(varied),
         "skipped": ledger.failures(),
         "evaluated_on_training_files": result.fitted_on,
     }
     tail = {
         "datasets": datasets,
+        "processes": result.processes,
         "chunks": {
             "finished": ledger.chunks,
             "failed": sum(len(file.failed) for file in ledger.files),
@@ -64,8 +73,18 @@ def summarise(result: Result) -> dict[str, Any]:
     return summary
 
 
+def variations_of(result: Result, figures: dict[str, Any] | None = None) -> dict[str, Any]:
+    """Return the summary's `variations`, given its other figures or not."""
+    if len(variations.labels_of(require_result(result))) < 2:
+        return {}
+    if result not in _variations:
+        figures = figures or _plain(_STUDIES[result.job].summarise(result))
+        _variations[result] = _plain(variations.summarise(result, figures))
+    return _variations[result]
+
+
 def tables(summary: dict[str, Any]) -> list[Table]:
-    datasets = summary["datasets"]
+    datasets = {name: _added(summary, own) for name, own in summary["processes"].items()}
     steps = dict.fromkeys(step for counts in datasets.values() for step in counts)
     flow = [
         [
@@ -78,12 +97,32 @@ def tables(summary: dict[str, Any]) -> list[Table]:
         [x["file"], "{} to {}".format(*x["entries"]) if x["entries"] else "all", x["reason"]]
         for x in summary["skipped"]
     ]
+    study = _STUDIES[summary["job"]]
     found = [
-        *_STUDIES[summary["job"]].tables(summary),
+        *study.tables(summary),
+        *(
+            _for_signal(study.tables(summary | figures), name)
+            for name, figures in summary.get("signals", {}).items()
+        ),
+        variations.table(summary.get("variations", {})),
         Table("Cut flow", ["", *datasets], flow),
         Table("Skipped", ["File", "Entries", "Reason"], skipped),
     ]
     return [table for table in found if table.rows]
+
+
+def _for_signal(own: list[Table], name: str) -> Table:
+    """Only a job's first table depends on the signal, and is worth repeating."""
+    return own[0]._replace(title=f"{name} alone: {own[0].title}")
+
+
+def _added(summary: dict[str, Any], datasets: list[str]) -> dict[str, float]:
+    total = Counter[str]()
+    for name in datasets:
+        total.update(summary["datasets"][name])
+    if len(datasets) > 1:
+        total["scale"] = math.nan  # type: ignore[assignment]
+    return dict(total)
 
 
 def _count(value: float) -> str:

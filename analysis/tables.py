@@ -13,6 +13,11 @@ class Table(NamedTuple):
     rows: list[list[str]]
 
 
+def by_process(summary: Mapping[str, Any], figures: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    """Of a summary's figures for each dataset and each process, return those that tables show."""
+    return [(name, figures[name]) for name in summary["processes"] if name in figures]
+
+
 def number(value: float | None, digits: int = 3) -> str:
     if value is None or math.isnan(value):
         return MISSING

@@ -26,9 +26,8 @@ from jetsieve.processors.decorrelation_histograms import (
     SIGNAL,
     signal_factors,
 )
-from jetsieve.processors.histograms import choose
 
-_OF_ANY_SCALE = ("variable", "ddt", "knn", "css", "custom")
+_OF_ANY_SCALE = ("variable", "ddt", "knn", "css", "custom", "model")
 """Methods whose scores may be crowded anywhere, where the bins are not the finest."""
 
 
@@ -139,7 +138,7 @@ class Spectra:
 
     def __init__(self, result: Result, datasets: Names = None) -> None:
         self.result, self.taggers = result, taggers(result)
-        self._datasets = choose("dataset", datasets, result.datasets)
+        self._datasets = result.choose_datasets(datasets)
         self._jets = result.dense_total("jets", self._datasets)
         self._factors = signal_factors(self._jets)
         self._random_cuts: dict[tuple[str, int, int], RandomCuts] = {}
@@ -166,10 +165,10 @@ class Spectra:
             }
         return self._latest[name, kind]
 
-    def unlabelled(self, name: str, dataset: str) -> Spectrum:
-        """The scores of one dataset's unlabelled jets."""
+    def unlabelled(self, name: str, datasets: Names) -> Spectrum:
+        """The scores of some datasets' unlabelled jets."""
         histogram = f"{name}:mass"
-        rows = Rows.of(self.result, histogram, self.result.total(histogram, dataset))
+        rows = Rows.of(self.result, histogram, self.result.total(histogram, datasets))
         rows = rows.where(rows.bins["class"] == CLASSES.index("unlabelled"))
         edges, (rows,) = _without_gaps(edges_of(self.result, histogram), [rows])
         return Spectrum(edges, rows.along("score", len(edges) + 1))

@@ -29,6 +29,7 @@ from jetsieve.models.taggers.flat import FURTHER_INPUTS, Flat
 from jetsieve.models.taggers.neural import Neural
 from jetsieve.processors.decorrelation import DecorrelationProcessor
 from jetsieve.processors.decorrelation_settings import JetTableSettings
+from jetsieve.processors.user_code import FOR_TRAINING
 from jetsieve.progress import progress_bar
 from jetsieve.settings import takes_settings
 
@@ -46,6 +47,8 @@ def train_taggers(
     **settings: Any,
 ) -> dict[str, Tagger[Any]]:
     """Fit taggers to the labelled jets of some files. The jets are held in memory.
+
+    It takes `select_events`, `select_jets`, `weight` and `columns` as the processors do.
 
     Args:
         fileset: Files, folders, globs or a coffea fileset.
@@ -66,9 +69,11 @@ def train_taggers(
         >>> list(taggers)
         ['d2', 'ddt', 'flat']
     """
+    functions = {name: settings.pop(name) for name in FOR_TRAINING if name in settings}
     study = TaggerStudy(**settings)
     fileset = list(fileset) if isinstance(fileset, Iterator) else fileset
     selection = study.model_dump(include=set(JetTableSettings.model_fields), exclude_unset=True)
+    selection |= functions
     further: set[str] = set()
     if "flat" in study.methods:
         shared = resolve_here(_FurtherInputs({}, **selection), resolve(fileset)).shared_columns
@@ -91,7 +96,16 @@ def train_taggers(
         return _fit(taggers, table, result.origin, record, folder, progress)
 
 
-class _FurtherInputs(DecorrelationProcessor):
+class _JetReader(DecorrelationProcessor):
+    """Leaves out the variations and shifts of a selection file that runs use too."""
+
+    def __init__(self, taggers: dict[str, Any], **settings: Any) -> None:
+        super().__init__(taggers, **settings)
+        self.user.for_training()
+        self.variations = self.variations[:1]
+
+
+class _FurtherInputs(_JetReader):
     """Also looks for the columns that `flat` takes if all files have them."""
 
     def find_columns(self, source: Source, layout: Layout) -> dict[str, Column]:
@@ -134,7 +148,7 @@ def _read(
 ) -> tuple[dict[str, Array], Result]:
     """Return the labelled jets with their scaled weights, and the run that read them."""
     keep = dict.fromkeys(name for tagger in taggers.values() for name in tagger.fit_inputs)
-    reader = DecorrelationProcessor({}, keep=list(keep), save_columns=True, **selection)
+    reader = _JetReader({}, keep=list(keep), save_columns=True, **selection)
     result = execute(reader, fileset, RunSettings(), progress=progress)
     counts = sum(result.counts.values(), Counter[str]())
     if not counts["jets_signal"] and not counts["jets_background"]:

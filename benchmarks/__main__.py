@@ -8,6 +8,7 @@ CPU = (
     "pileup_job",
     "layouts",
     "taggers",
+    "own_analysis",
     "scaling",
     "datasets",
     "gpu_host",

@@ -27,7 +27,7 @@ class Idle(js.PileupProcessor):
     """All of a run, with every bin of its histograms filled, but no reading or computing."""
 
     def load(self, chunk, record):
-        return SimpleNamespace(chunk=chunk, user=SimpleNamespace(files_read=set()))
+        return SimpleNamespace(chunk=chunk, files_read=set())
 
     def start(self, loaded, sums):
         if not sums.counts:

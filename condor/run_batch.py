@@ -24,7 +24,7 @@ from jetsieve.execution.summing import Driver
 from jetsieve.execution.tasks import Task
 from jetsieve.execution.totals import Totals
 from jetsieve.execution.workers import InProcess
-from jetsieve.inputs.fileset import Fileset, resolve
+from jetsieve.inputs.fileset import Fileset, resolve, split_tree
 from jetsieve.processors.base import Processor
 
 _PLAN = "plan.zip"
@@ -87,12 +87,12 @@ def _job(
     processor: Processor[Any], plan: Plan, tasks: list[Task], settings: PlanSettings, transfer: bool
 ) -> Job:
     files = {task.number: task.file for task in tasks}
-    local = {k: file.path for k, file in files.items() if transfer and "://" not in file.path}
-    copies = {number: _plain_name(number, path) for number, path in local.items()}
+    paths = [split_tree(friend)[0] for file in files.values() for friend in file.friends]
+    paths += [file.path for file in files.values()]
+    local = dict.fromkeys(path for path in paths if transfer and "://" not in path)
+    copies = {path: _plain_name(number, path) for number, path in enumerate(local)}
     places = {number: place for place, number in enumerate(files)}
-    own = [
-        replace(task, number=places[task.number], copy=copies.get(task.number)) for task in tasks
-    ]
+    own = [replace(task, number=places[task.number], copies=copies) for task in tasks]
     datasets = dict.fromkeys(file.dataset for file in files.values())
     empty = replace(
         plan.result,
@@ -104,7 +104,7 @@ def _job(
     )
     return Job(
         functools.partial(_sum, processor, empty, own, plan.study.first_events, settings),
-        {copies[k]: path for k, path in local.items()},
+        {copy: path for path, copy in copies.items()},
     )
 
 

@@ -16,7 +16,7 @@ from jetsieve.errors import InputError
 from jetsieve.execution.ledger import FileRecord
 from jetsieve.kernels.arrays import Floats
 from jetsieve.kernels.binning import bin_index
-from jetsieve.processors.fingerprint import file_digest
+from jetsieve.models.fingerprint import file_digest
 
 COLUMNS = "columns"
 OUR_NAMES = re.compile(r"(\d{6})_([0-9a-f]{12})_(\d{12})\.parquet")

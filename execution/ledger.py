@@ -50,6 +50,8 @@ class FileRecord:
     dataset: str
     path: str
     tree: str | None = None
+    friends: list[str] = field(default_factory=list)
+    """Each as `file` or `file:Tree`."""
     error: str | None = None
     """Why the file could not be opened. Nothing below is then known."""
     identity: str = ""

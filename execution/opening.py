@@ -3,14 +3,18 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TypeVar
 
 from jetsieve.errors import ReadError
 from jetsieve.execution.ledger import FileRecord
+from jetsieve.inputs.files import split_tree
 from jetsieve.inputs.sources.base import Source
+from jetsieve.inputs.sources.friends import WithFriends
 from jetsieve.inputs.sources.opening import container_of, open_source
+from jetsieve.inputs.sources.remote import DEFAULT_TIMEOUT
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -24,14 +28,16 @@ class _LastOpened(threading.local):
     key: object = None
     source: Source | None = None
 
-    def open(self, file: FileRecord, timeout: float, copy: str | None = None) -> Source:
-        """`copy` is the name under which a batch job was sent the file."""
-        if self.source is None or self.key != (file.path, file.tree, file.identity, file.stamp):
+    def open(
+        self, file: FileRecord, timeout: float, copies: Mapping[str, str] | None = None
+    ) -> Source:
+        """`copies` has the names under which a batch job was sent the file and its friends."""
+        key = file.path, file.tree, tuple(file.friends)
+        if self.source is None or self.key != (*key, file.identity, file.stamp):
             self.close()
-            self.source = open_source(copy or file.path, file.tree, timeout)
-            self.source.path = file.path
-            stamp = file.stamp if copy else stamp_of(file.path)
-            self.key = file.path, file.tree, self.source.identity, stamp
+            self.source = open_with_friends(file, timeout, copies)
+            stamp = file.stamp if file.path in (copies or {}) else stamp_of(file.path)
+            self.key = *key, self.source.identity, stamp
         return self.source
 
     def close(self) -> None:
@@ -41,6 +47,20 @@ class _LastOpened(threading.local):
 
 
 last_opened = _LastOpened()
+
+
+def open_with_friends(
+    file: FileRecord, timeout: float = DEFAULT_TIMEOUT, copies: Mapping[str, str] | None = None
+) -> Source:
+    with ExitStack() as on_failure:
+        sources = []
+        for path, tree in [(file.path, file.tree), *map(split_tree, file.friends)]:
+            sources.append(open_source((copies or {}).get(path, path), tree, timeout))
+            sources[-1].path = path
+            on_failure.callback(sources[-1].close)
+        source = WithFriends(sources[0], sources[1:]) if file.friends else sources[0]
+        on_failure.pop_all()
+    return source
 
 
 def stamp_of(path: str) -> int:

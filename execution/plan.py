@@ -8,7 +8,7 @@ from typing import Any
 
 from jetsieve.execution.resolving import Study, resolve_study
 from jetsieve.execution.result import Result
-from jetsieve.execution.settings import PlanSettings
+from jetsieve.execution.settings import USUAL_CHUNK_SIZE, PlanSettings
 from jetsieve.execution.tasks import Task
 from jetsieve.execution.totals import InMemory
 from jetsieve.execution.workers import Workers
@@ -43,8 +43,11 @@ class Plan:
         self, chunk_size: int, threads: int, most: int = _TASK_ENTRIES
     ) -> Iterator[Task]:
         """Tasks of up to `most` entries, as long as may be while every thread gets several."""
+        # One thread has no load to balance, and a long task can read many chunks as one. Whoever
+        # asks for small chunks wants to see progress in small steps.
+        fewest_tasks = 1 if threads == 1 and chunk_size >= USUAL_CHUNK_SIZE else 4 * threads
         chunks = min(
-            self.chunks_left(chunk_size) // (4 * threads),
+            self.chunks_left(chunk_size) // fewest_tasks,
             min(most, _TASK_ENTRIES) // chunk_size,
             _TASK_CHUNKS,
         )

@@ -36,7 +36,7 @@ class Study:
 
 def check_request(job: Reader, datasets: dict[str, Dataset], settings: PlanSettings) -> None:
     """Refuse what is plainly mistyped, before a cluster is started."""
-    job.check_datasets(datasets)
+    job.check_datasets({name: dataset.metadata.process for name, dataset in datasets.items()})
     if settings.luminosity and all(dataset.metadata.xsec is None for dataset in datasets.values()):
         raise InputError(
             "A luminosity needs cross-sections. Give each dataset's as 'xsec' in its "
@@ -59,7 +59,9 @@ def resolve_study(
         (name, file) for name, x in datasets.items() for file in x.files[: settings.max_files]
     ]
     files, records = _describe(job, datasets, listed, settings, workers)
-    refuse_repeats((file.identity, file.dataset, file.path) for file in files if file.entries)
+    refuse_repeats(
+        (file.identity.partition("&")[0], file.dataset, file.path) for file in files if file.entries
+    )
     agreed = _one_record_each(files, records)
     shared = job.shared_columns(list(agreed.values()))
     distinct = {id(record): record for record in records if record}
@@ -115,14 +117,20 @@ def _describe(
     workers: Workers,
 ) -> tuple[list[FileRecord], list[DatasetRecord | None]]:
     tree = job.layout.tree if job.layout else None
-    files = [FileRecord(name, file.path, file.tree or tree) for name, file in listed]
+    files = [
+        FileRecord(name, file.path, file.tree or tree, job.friends_of(file.path, name))
+        for name, file in listed
+    ]
     numbers = {id(file): number for number, file in enumerate(files)}
     records: list[DatasetRecord | None] = [None] * len(files)
     latest: dict[str, DatasetRecord | None] = {}
-    items = [(file, datasets[file.dataset].metadata) for file in files]
+    items = [
+        (file, datasets[file.dataset].metadata, datasets[file.dataset].given_metadata)
+        for file in files
+    ]
     logger.info("Opening %d files", len(files))
     describe = functools.partial(describe_file, settings=settings)
-    for (listed_file, _), (file, record) in workers.map(describe, items):
+    for (listed_file, *_), (file, record) in workers.map(describe, items):
         # Nearly all files of a dataset give equal records, so they share one.
         if latest.get(file.dataset) != record:
             latest[file.dataset] = record

@@ -5,7 +5,7 @@ import html
 import math
 from collections import Counter
 from collections.abc import Iterable, MutableMapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ from jetsieve.processors.axes import NOMINAL, VARIED, Binning, Binnings
 from jetsieve.processors.decorrelation_histograms import signal_factors
 from jetsieve.processors.histograms import LazyHistograms, choose, to_hist
 from jetsieve.processors.reader import check_lumi_mask
-from jetsieve.processors.study import Inputs
+from jetsieve.processors.study import Inputs, matches
 from jetsieve.processors.sums import SumsStore
 
 Names = str | Iterable[str] | None
@@ -85,6 +85,50 @@ class Result:
         return list(self.counts)
 
     @property
+    def processes(self) -> dict[str, list[str]]:
+        """The datasets of each process. A dataset without a `process` is one by itself."""
+        found: dict[str, list[str]] = {}
+        for name in self.counts:
+            found.setdefault(self.metadata[name].process or name, []).append(name)
+        return found
+
+    @property
+    def groups(self) -> dict[str, list[str]]:
+        """What a summary has figures for: each dataset, and each process."""
+        return {name: [name] for name in self.counts} | self.processes
+
+    def choose_datasets(self, names: Names) -> list[str]:
+        """Return the datasets that some names of datasets or processes, or globs, stand for."""
+        if names is None:
+            return self.datasets
+        chosen = []
+        for name in [names] if isinstance(names, str) else names:
+            found = [name] if name in self.counts else self.processes.get(name)
+            found = found or [
+                x for x in self.counts if matches([name], x, self.metadata[x].process)
+            ]
+            chosen += found or [name]
+        return choose("dataset", chosen, self.counts)
+
+    def _only(self, chosen: list[str]) -> "Result":
+        files = [file for file in self.ledger.files if file.dataset in chosen]
+        counts = {name: self.counts[name] for name in chosen}
+        return replace(
+            self, counts=counts, ledger=replace(self.ledger, files=files), column_parts=[]
+        )
+
+    @functools.cached_property
+    def signals(self) -> dict[str, "Result"]:
+        """If several processes were named as signal: for each, the result without the others."""
+        signal = set(self.members("signal")) if self.settings["signal"] else set()
+        rest = [name for name in self.counts if name not in signal]
+        found = {k: [x for x in own if x in signal] for k, own in self.processes.items()}
+        found = {name: own for name, own in found.items() if own}
+        if len(found) < 2:
+            return {}
+        return {name: self._only([*own, *rest]) for name, own in found.items()}
+
+    @property
     def events_read(self) -> int:
         return sum(counts["events_read"] for counts in self.counts.values())
 
@@ -135,7 +179,7 @@ class Result:
 
         Args:
             name: The histogram.
-            datasets: Those to include. By default, all.
+            datasets: Those to include, or their processes. By default, all.
             variations: The same for the `variation` axis.
             score_range: Give a tagger's score its finest bins, between these two values. Only the
                 nominal histograms have them.
@@ -143,7 +187,7 @@ class Result:
         binning = self.binning(name)
         if variations is not None and not binning.variations:
             raise InputError(f"The histogram {name} has no variations. Leave them out.")
-        scales = {x: self.scales[x] for x in choose("dataset", datasets, self.counts)}
+        scales = {x: self.scales[x] for x in self.choose_datasets(datasets)}
         labels = choose("variation", variations, binning.variations)
         return to_hist(self.sums, name, binning, scales, labels, score_range)
 
@@ -156,7 +200,7 @@ class Result:
 
     def total(self, name: str, datasets: Names = None, variation: str = NOMINAL) -> FilledBins:
         """Return one variation of a histogram, scaled and summed over datasets."""
-        binning, chosen = self.binning(name), tuple(choose("dataset", datasets, self.counts))
+        binning, chosen = self.binning(name), tuple(self.choose_datasets(datasets))
         key = name, chosen, variation
         if key in self._totals:
             return self._totals[key]

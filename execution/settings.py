@@ -6,6 +6,8 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from jetsieve.settings import Settings
 
+USUAL_CHUNK_SIZE = 10_000
+
 
 class PlanSettings(Settings):
     chunk_size: PositiveInt | None = None
@@ -30,7 +32,7 @@ class PlanSettings(Settings):
 
     @property
     def entries_in_a_chunk(self) -> int:
-        return self.chunk_size or 10_000
+        return self.chunk_size or USUAL_CHUNK_SIZE
 
 
 class RunSettings(PlanSettings):

@@ -3,7 +3,7 @@
 import functools
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,9 +18,10 @@ from jetsieve.inputs.chunk import Chunk
 from jetsieve.inputs.fileset import Metadata
 from jetsieve.inputs.sources.base import Source, reading
 from jetsieve.kernels.arrays import Integers
-from jetsieve.processors.fingerprint import file_digest
+from jetsieve.models.fingerprint import file_digest
 from jetsieve.processors.job import Job
-from jetsieve.processors.reader import Loaded, Reader
+from jetsieve.processors.loaded import Loaded
+from jetsieve.processors.reader import Reader
 from jetsieve.processors.study import DatasetRecord
 from jetsieve.processors.sums import Contents, Sums
 
@@ -30,6 +31,8 @@ _ENTRIES_SEARCHED = 200
 """For a file's first events with jets."""
 _BYTES_AT_ONCE = {"cpu": 4_000_000, "cuda": 240_000_000}
 """Of branches. More would outgrow a CPU's cache, and less would leave a GPU partly idle."""
+_CHUNKS_FOR_NANO_EVENTS = 10
+"""They take as long to build for few events as for many."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +46,8 @@ class Task:
     stop: int
     sought: Integers
     """The keys of other files' first events, which this file must not hold."""
-    copy: str | None = None
-    """The name under which a batch job was sent the file."""
+    copies: Mapping[str, str] | None = None
+    """The names under which a batch job was sent the file and its friends, by their paths."""
 
 
 @dataclass
@@ -63,17 +66,17 @@ class Outcome:
 
 
 def describe_file(
-    job: Reader, listed: tuple[FileRecord, Metadata], settings: PlanSettings
+    job: Reader, listed: tuple[FileRecord, Metadata, Mapping[str, Any]], settings: PlanSettings
 ) -> tuple[FileRecord, DatasetRecord | None]:
     """Open a file, and return what it is and how it is to be read.
 
     One that cannot feed the job is refused, and one that will not open gets an `error`.
     """
-    file, metadata = listed
+    file, metadata, given_metadata = listed
 
     def describe() -> tuple[FileRecord, DatasetRecord]:
         source = last_opened.open(file, settings.timeout)
-        record = job.resolve_file(source, file.dataset, metadata)
+        record = job.resolve_file(source, file.dataset, metadata, given_metadata)
         with reading(file.path):
             generated = source.generated()
         described = replace(
@@ -116,9 +119,9 @@ def run_task(job: Job[Any], task: Task, settings: PlanSettings) -> Outcome:
         unfinished = job.start(loaded, sums)
         chunk = loaded.chunk
         logger.debug("Summing entries %d to %d of %s", chunk.start, chunk.stop, task.file.path)
-        files_read |= loaded.user.files_read
+        files_read |= loaded.files_read
         if job.user.has_functions and outcome.probe is None:
-            outcome.probe = Probe(chunk.start, chunk.stop, loaded.user.digest())
+            outcome.probe = Probe(chunk.start, chunk.stop, loaded.calls.digest())
         outcome.found |= job.find_events(chunk, task.record, task.sought)
     outcome.tables += unfinished()
     outcome.contents, outcome.counts = sums.contents(), sums.counts
@@ -153,7 +156,8 @@ def _read_chunks(
         outcome.finished += some
         if may_join:
             each = loaded.chunk.bytes_read() / len(some)
-            together = max(int(_BYTES_AT_ONCE[job.device.name] / each), 1)
+            least = _CHUNKS_FOR_NANO_EVENTS if loaded.calls.made_nano_events else 1
+            together = max(int(_BYTES_AT_ONCE[job.device.name] / each), least)
         yield loaded
 
 
@@ -161,8 +165,7 @@ def probe_again(job: Job[Any], task: Task, settings: PlanSettings) -> str | None
     """Return the digest of the user's functions' output on the task's entries, if it can be had."""
 
     def probe() -> str:
-        chunk = _chunk(task, task.start, task.stop, settings.timeout)
-        return job.user.apply(chunk, task.record.is_simulation).digest()
+        return _load(job, task, task.start, task.stop, settings.timeout).calls.digest()
 
     try:
         return retrying(probe, task.file.path, settings.retries)
@@ -179,7 +182,7 @@ def _load(job: Job[Any], task: Task, start: int, stop: int, timeout: float) -> L
 
 
 def _chunk(task: Task, start: int, stop: int, timeout: float) -> Chunk:
-    source = last_opened.open(task.file, timeout, task.copy)
+    source = last_opened.open(task.file, timeout, task.copies)
     if source.identity != task.file.identity:
         raise InputError(
             f"{task.file.path} has changed since the run began. Run again with --overwrite."

@@ -3,7 +3,7 @@
 import difflib
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import awkward as ak
 import numpy as np
@@ -22,8 +22,21 @@ def branch_of(name: str) -> str:
     return match[1] if match else name
 
 
+def as_branch(column: str) -> str:
+    """Return the name under which a layout and a chunk know one of the user's columns."""
+    return f"{column}()"
+
+
+def is_users_column(branch: str) -> bool:
+    return branch.endswith("()")
+
+
+class MissingBranchError(InputError, AttributeError):
+    """It is also what `hasattr(events, "genWeight")` expects."""
+
+
 class Chunk:
-    """`chunk["Jet_pt"]` and `chunk.Jet_pt` are a branch as stored, in the file's own units."""
+    """`chunk["Jet_pt"]` is a branch as stored, in the file's own units."""
 
     def __init__(
         self,
@@ -47,14 +60,8 @@ class Chunk:
     def __contains__(self, name: str) -> bool:
         return branch_of(name) in self.source.names
 
-    def __getattr__(self, name: str) -> ak.Array:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return self[name]
-
     def __getitem__(self, name: str) -> ak.Array:
-        self.load([name])
-        array, match = self._branches[branch_of(name)], _SELECTOR.fullmatch(name)
+        array, match = self._branch(branch_of(name)), _SELECTOR.fullmatch(name)
         if match is None:
             return array
         if match[2] in array.fields:
@@ -65,6 +72,14 @@ class Chunk:
             return array[..., int(match[2])]
         element = ak.firsts(array[..., int(match[2]) :], axis=-1)
         return ak.fill_none(element, np.nan)
+
+    def _branch(self, name: str) -> ak.Array:
+        self.load([name])
+        return self._branches[name]
+
+    def label(self, name: str) -> str:
+        """Return what messages call a branch."""
+        return name
 
     def load(self, names: Iterable[str]) -> None:
         """Read several branches in one request."""
@@ -78,7 +93,7 @@ class Chunk:
         if name not in self._unpacked:
             array = self[name]
             try:
-                levels, flat = unpack(array, name)
+                levels, flat = unpack(array, self.label(name))
             except InputError as error:
                 raise self.error(str(error).rstrip(".")) from None
             self._unpacked[name] = [self._shared(level) for level in levels], flat
@@ -124,14 +139,50 @@ class Chunk:
         return InputError(f"{self.source.path}{where}: {problem}. {cure}")
 
 
+class ChangedChunk(Chunk):
+    """The same entries with some branches replaced or added. The others are still read once."""
+
+    def __init__(
+        self, stored: Chunk, arrays: Mapping[str, ak.Array], labels: Mapping[str, str] | None = None
+    ) -> None:
+        super().__init__(stored.source, stored.start, stored.stop, stored.first_entry)
+        self._stored, self._branches, self._labels = stored, dict(arrays), labels or {}
+        self._offsets = stored._offsets
+
+    def _branch(self, name: str) -> ak.Array:
+        return self._branches[name] if name in self._branches else self._stored._branch(name)
+
+    def label(self, name: str) -> str:
+        return self._labels.get(name, name)
+
+    def load(self, names: Iterable[str]) -> None:
+        self._stored.load(name for name in names if branch_of(name) not in self._branches)
+
+    def unpacked(self, name: str) -> tuple[list[Integers], Array]:
+        is_own = branch_of(name) in self._branches
+        return super().unpacked(name) if is_own else self._stored.unpacked(name)
+
+    def _scan(self, name: str) -> tuple[float, bool]:
+        is_own = branch_of(name) in self._branches
+        return super()._scan(name) if is_own else self._stored._scan(name)
+
+    def bytes_read(self) -> int:
+        return super().bytes_read() + self._stored.bytes_read()
+
+
 def require_branches(source: Source, names: Iterable[str]) -> None:
-    """Refuse a source that lacks a branch, and suggest what may have been meant."""
+    """Refuse a source that lacks a branch. The user's own columns are no branches of it."""
     for name in map(branch_of, names):
         source.refuse_repeated(name)
-        if name not in source.names:
-            close = difflib.get_close_matches(name, source.names, 3, 0.7)
-            hint = f" It has {', '.join(close)}." if close else ""
-            raise InputError(
-                f"{source.path} has no branch {name}.{hint} Use a file that has it, or describe "
-                "your own branches with --layout FILE."
-            )
+        if name not in source.names and not is_users_column(name):
+            raise missing_branch(source, name)
+
+
+def missing_branch(source: Source, name: str) -> MissingBranchError:
+    """Return the error for a branch that the source lacks, with what may have been meant."""
+    close = difflib.get_close_matches(name, source.names, 3, 0.7)
+    hint = f" It has {', '.join(close)}." if close else ""
+    return MissingBranchError(
+        f"{source.path} has no branch {name}.{hint} Use a file that has it, or describe your own "
+        "branches with --layout FILE."
+    )

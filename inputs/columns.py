@@ -61,11 +61,19 @@ class Collection:
     def branch(self, name: str) -> Array:
         """The branch as it is stored, with one value for each row."""
         if name not in self._flat:
-            self._flat[name] = self.fit(name, *self.chunk.unpacked(name))
+            self._flat[name] = self.fit(self.chunk.label(name), *self.chunk.unpacked(name))
         return self._flat[name]
 
     def fit(self, name: str, levels: Sequence[Integers], flat: Array) -> Array:
         """Bring flat host values with the given offsets to one for each row."""
+        self.require_fitting(name, levels)
+        flat = self.device.put(flat)
+        for level in self.levels[len(levels) :]:
+            flat = Spread(self.device.put(level), int(level[-1]))(flat)
+        return flat if self.stored_rows is None else flat.take(self.stored_rows)
+
+    def require_fitting(self, name: str, levels: Sequence[Integers]) -> None:
+        """Refuse levels of lists that are not these rows' own, or the outer ones of those."""
         if len(levels) > len(self.levels):
             wanted = (
                 f"is to go with {self._reference}"
@@ -76,20 +84,15 @@ class Collection:
                 f"{name} has {len(levels)} levels of lists, but {wanted}",
                 cure=f"Name another branch, or one element as in {name}[0].",
             )
-        self.require_same_lists(name, levels)
-        flat = self.device.put(flat)
-        for level in self.levels[len(levels) :]:
-            flat = Spread(self.device.put(level), int(level[-1]))(flat)
-        return flat if self.stored_rows is None else flat.take(self.stored_rows)
-
-    def require_same_lists(self, name: str, levels: Sequence[Integers]) -> None:
-        """Refuse outer levels of lists that are not these rows' own."""
         for depth, (own, expected) in enumerate(zip(levels, self.levels, strict=False)):
             if own is not expected and not np.array_equal(own, expected):
                 event = int(np.argmax(own != expected)) - 1
                 for outer in reversed(self.levels[:depth]):
                     event = int(np.searchsorted(outer, event, side="right")) - 1
-                raise self.chunk.error(f"{name} and {self._reference} have unequal lengths", event)
+                raise self.chunk.error(
+                    f"{name} and {self.chunk.label(self._reference or '')} have unequal lengths",
+                    event,
+                )
 
     def column(self, column: Column, scale: float = 1.0) -> Array:
         """The column's values times `scale`, and NaN where they are marked as missing."""
@@ -147,6 +150,7 @@ class Collection:
 
         def refuse(problem: str, row: int) -> InputError:
             event = self.event_of(row if rows is None else int(rows[row]))
-            return self.chunk.error(f"{' + '.join(column.branch)} {problem}", event, cure)
+            names = " + ".join(map(self.chunk.label, column.branch))
+            return self.chunk.error(f"{names} {problem}", event, cure)
 
         return refuse

@@ -16,10 +16,10 @@ from jetsieve.inputs.fileset import split_tree
 from jetsieve.inputs.layout import Layout, layout_for, load_layout
 from jetsieve.inputs.own_jets import jets
 from jetsieve.inputs.physical import checked, refuse_false_vertex
-from jetsieve.inputs.selection import JetSelection
+from jetsieve.inputs.selection import JetSelection, in_falling_pt
 from jetsieve.inputs.sources.opening import open_source
 from jetsieve.inputs.tracks import available_fields, read_tracks, track_branches
-from jetsieve.kernels.arrays import Array, Floats, Mask
+from jetsieve.kernels.arrays import Array, Floats, Integers, Mask
 from jetsieve.kernels.counts import Count
 from jetsieve.kernels.device import CPU, Device, check_on_host, count
 from jetsieve.kernels.jagged import Lists, Spread, record, unpack
@@ -42,6 +42,14 @@ class ReadJets(NamedTuple):
     """No event has more."""
     counts: dict[str, Count]
     """For the cut flow."""
+    rows: Collection
+    """All of the file's jets."""
+    columns: dict[str, Floats]
+    """Of those."""
+    kept: Mask
+    """Which of those were selected."""
+    chosen: Integers
+    """The index of the selected ones among those."""
 
     def to_awkward(self) -> ak.Array:
         nested = {} if self.tracks is None else {"tracks": self.tracks.to_awkward()}
@@ -120,6 +128,7 @@ def read_jets(
     track_fields: Sequence[str] | None,
     mask: Any = None,
     device: Device = CPU,
+    check_truth: bool = True,
 ) -> ReadJets:
     """Read the small-radius jets of a chunk.
 
@@ -130,6 +139,7 @@ def read_jets(
         track_fields: The tracks' fields to read, or None for no tracks.
         mask: A further selection, with one value for each event or for each jet in the file.
         device: Where to select and link, and where the result is.
+        check_truth: False if this true z has been checked before.
     """
     chunk.load(jet_branches(layout, track_fields, chunk.source.path))
     rows, most_jets = _jet_rows(chunk, layout, device)
@@ -150,9 +160,10 @@ def read_jets(
     }
     if mask is not None:
         usable &= rows.fit("the selection", *unpack(ak.Array(mask), "the selection"))
-    offsets, chosen = selection.apply(rows.offsets, columns["pt"], columns["eta"], usable)
+    kept = usable & selection.passes(columns["pt"], columns["eta"])
+    offsets, chosen = in_falling_pt(rows.offsets, columns["pt"], kept)
     fields: dict[str, Any] = {name: column.take(chosen) for name, column in columns.items()}
-    if "true_z" in fields and not layout.fixed_vertex:
+    if check_truth and "true_z" in fields and not layout.fixed_vertex:
         truth = layout.jets["true_z"]
         advice = " If the simulation does put a vertex there, add 'fixed_vertex: true'."
         refusal, scale = rows.refusal(truth, chosen, advice), layout.scale("z") * truth.times
@@ -164,7 +175,7 @@ def read_jets(
         tracks, counts["tracks_not_finite"] = read_tracks(
             layout, rows, columns, chosen, track_fields
         )
-    return ReadJets(Lists(offsets, fields), tracks, most_jets, counts)
+    return ReadJets(Lists(offsets, fields), tracks, most_jets, counts, rows, columns, kept, chosen)
 
 
 def _jet_rows(chunk: Chunk, layout: Layout, device: Device) -> tuple[Collection, int]:

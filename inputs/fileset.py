@@ -39,6 +39,8 @@ class Dataset:
     metadata: Metadata = field(default_factory=Metadata)
     named: bool = True
     """True if the user named it in a fileset, and False if it was grouped from bare paths."""
+    given_metadata: Mapping[str, Any] = field(default_factory=dict)
+    """All of the fileset's, for the user's functions."""
 
 
 def resolve(fileset: Fileset) -> dict[str, Dataset]:
@@ -133,7 +135,7 @@ def _dataset(name: str, entry: Any, beside: Path) -> Dataset:
             files += read_file_entry(os.fspath(path), details, tree.strip() or None, beside)
         except InputError as error:
             raise InputError(f"The entry {path} of dataset {name} is not valid: {error}") from None
-    return Dataset(files, read_metadata(name, metadata))
+    return Dataset(files, read_metadata(name, metadata), given_metadata=dict(metadata))
 
 
 def _dataset_keys(name: str, entry: Any) -> dict[str, Any]:

@@ -1,10 +1,11 @@
 """A layout: which branches hold what, in which units, and how tracks are tied to jets."""
 
+import difflib
 import functools
 import logging
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, model_validator
 
@@ -134,6 +135,13 @@ TrackField = Literal[
 ]  # fmt: skip
 
 
+def _is_no_slip(field: str) -> str:
+    known = get_args(TrackField)
+    if field not in known and (close := difflib.get_close_matches(field.lower(), known, 1, 0.8)):
+        raise ValueError(f"'{field}' would be a new field. For ours, write '{close[0]}'")
+    return field
+
+
 class Layout(Settings):
     """Which branches of a file hold what. `docs/your-data.md` describes each key."""
 
@@ -147,7 +155,10 @@ class Layout(Settings):
     """Only these jets have a `true_z`."""
     fixed_vertex: bool = False
     """The simulation puts a vertex at the same z in every event, so that z is no sentinel."""
-    tracks: dict[TrackField, AnyColumn] = Field(default_factory=dict)
+    tracks: dict[Annotated[str, AfterValidator(_is_no_slip)], AnyColumn] = Field(
+        default_factory=dict
+    )
+    """The fields of `TrackField`, and any others that a model of your own asks for."""
     keep_tracks: Annotated[tuple[AnyCondition, ...], BeforeValidator(_listed)] = ()
     link: AnyLink | None = None
     large_jets: dict[str, AnyColumn] = Field(default_factory=dict)
@@ -237,14 +248,17 @@ def load_layout(name: str | Path | Layout) -> Layout:
 
 def layout_for(source: Source, layout: Layout | None, otherwise: str | None = None) -> Layout:
     """Return the given layout, or else the built-in one that recognises `source`, fitted to it."""
-    if layout is not None:
-        return layout.fitted_to(source)
+    return (layout or recognise(source, otherwise)).fitted_to(source)
+
+
+def recognise(source: Source, otherwise: str | None = None) -> Layout:
+    """Return the built-in layout that recognises `source`, or else the one named."""
     for candidate in map(_built_in, BUILT_IN):
         if any(name in source.names for name in candidate.recognised_by):
             logger.debug("%s has the layout %s.", source.path, candidate.name)
-            return candidate.fitted_to(source)
+            return candidate
     if otherwise:
-        return _built_in(otherwise).fitted_to(source)
+        return _built_in(otherwise)
     raise InputError(
         f"The branches of {source.path} match no built-in layout. Describe them with --layout "
         "FILE; 'jetsieve inspect' prints one to start from."

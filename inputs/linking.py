@@ -40,7 +40,7 @@ def link_tracks(
             cure="A list for each jet is 'nested'; the other links take one list for each event.",
         )
     if link.by == "nested":
-        jets.require_same_lists(f"the {word}", tracks.levels[:-1])
+        jets.require_fitting(f"the {word}", tracks.levels[:-1])
         return jets.device.put(tracks.levels[-1]), None
     if link.count:
         return _by_count(link.count, jets, tracks, word, empty_jets, empty_tracks)
@@ -96,7 +96,7 @@ def _by_table(
     if link.jet:
         owner = _targets(rows, link.jet, jets, dead)
     else:
-        jets.require_same_lists(link.track, rows.levels[:1])
+        jets.require_fitting(link.track, rows.levels[:1])
         owner = parents(jets.device.put(rows.levels[1]), len(rows))
     owner = np.where(track < 0, -1, owner)
     offsets, order = group_by_owner(rows.offsets, owner, jets.offsets, len(jets))

@@ -8,7 +8,7 @@ import numpy as np
 
 from jetsieve.errors import InputError
 from jetsieve.inputs.physical import Refusal, checked, find_padding, refuse_false_vertex
-from jetsieve.inputs.selection import JetSelection
+from jetsieve.inputs.selection import JetSelection, in_falling_pt
 from jetsieve.inputs.tracks import TRACK_FIELDS
 from jetsieve.kernels.arrays import Array, Integers
 from jetsieve.kernels.jagged import join, offsets_from, parents, record, split, values
@@ -72,7 +72,8 @@ def jets(
         )
 
     selection = JetSelection(min_pt=min_pt, max_eta=max_eta)
-    selected, chosen = selection.apply(offsets, columns["pt"], columns["eta"], real)
+    kept = real & selection.passes(columns["pt"], columns["eta"])
+    selected, chosen = in_falling_pt(offsets, columns["pt"], kept)
     fields = {name: ak.to_packed(array[chosen]) for name, array in (flat | columns).items()}
     if "true_z" in columns:
         refuse_false_vertex(selected, columns["true_z"][chosen], _refusal("true_z", selected), 1.0)

@@ -16,14 +16,15 @@ class JetSelection(Settings):
     max_eta: PositiveFloat = 2.4
     """Jets need an |η| below this."""
 
-    def apply(
-        self, offsets: Integers, pt: Floats, eta: Floats, also: Mask | bool = True
-    ) -> tuple[Integers, Integers]:
-        """Return the selected jets' offsets, and their index in falling pT within each event."""
-        keep = (pt > self.min_pt) & (pt < np.inf) & (np.abs(eta) < self.max_eta) & also
-        selected, index = select_in_lists(offsets, keep)
-        _sort_each(selected, index, pt)
-        return selected, index
+    def passes(self, pt: Floats, eta: Floats) -> Mask:
+        return (pt > self.min_pt) & (pt < np.inf) & (np.abs(eta) < self.max_eta)
+
+
+def in_falling_pt(offsets: Integers, pt: Floats, keep: Mask) -> tuple[Integers, Integers]:
+    """Return the kept jets' offsets, and their index in falling pT within each event."""
+    selected, index = select_in_lists(offsets, keep)
+    _sort_each(selected, index, pt)
+    return selected, index
 
 
 @formula

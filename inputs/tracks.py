@@ -2,13 +2,13 @@
 
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from jetsieve.errors import InputError
 from jetsieve.inputs.columns import Collection
-from jetsieve.inputs.layout import Column, Layout
+from jetsieve.inputs.layout import Column, Layout, TrackField
 from jetsieve.inputs.linking import link_tracks
 from jetsieve.inputs.physical import checked
 from jetsieve.kernels.arrays import Floats, Integers, Mask
@@ -55,7 +55,8 @@ def ingredients(layout: Layout, field: str, making: Sequence[str] = ()) -> set[s
 
 def available_fields(layout: Layout) -> list[str]:
     """The fields of the event record that the layout's tracks have, or that can be made."""
-    return [field for field in TRACK_FIELDS if ingredients(layout, field) is not None]
+    further = [field for field in layout.tracks if field not in get_args(TrackField)]
+    return [field for field in (*TRACK_FIELDS, *further) if ingredients(layout, field) is not None]
 
 
 def _marks_padding(layout: Layout) -> list[Column]:

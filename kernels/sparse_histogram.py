@@ -67,7 +67,11 @@ class SparseHistogram:
         return self._sums.nbytes + self._bins.nbytes + self._slots.nbytes
 
     def fill(
-        self, indices: Sequence[Integers | int], weights: Floats, where: Mask | None = None
+        self,
+        indices: Sequence[Integers | int],
+        weights: Floats,
+        where: Mask | None = None,
+        first: int = 0,
     ) -> None:
         """Add entries.
 
@@ -75,21 +79,24 @@ class SparseHistogram:
             indices: for each axis, each entry's bin or one bin for all. Up to three are arrays.
             weights: (entries, variations), as float64.
             where: the entries to add; by default all.
+            first: the variation that the first weight goes to.
         """
+        self._require_variations(first + weights.shape[1])
         if not len(weights):
             return
         if where is None:
             where = np.ones(len(weights), bool)
         address = hashing.address(self._shape, indices, len(weights))
-        is_small = self._size * weights.shape[1] <= _SMALL
+        is_small = self._size * self._sums.shape[1] <= _SMALL
         self._make_room(self._size if is_small else len(weights))
         if self._is_dense:
-            self._refuse(_fill_densely(self._sums, address, where, weights))
+            self._refuse(_fill_densely(self._sums, address, where, weights, first))
         else:
-            _add_weights(self._sums, self._rows(address, where), weights)
+            _add_weights(self._sums, self._rows(address, where), weights, first)
 
-    def add(self, contents: FilledBins) -> None:
-        """Add the contents of a histogram of the same shape."""
+    def add(self, contents: FilledBins, first: int = 0) -> None:
+        """Add the contents of a histogram of the same shape, to the variations from `first` on."""
+        self._require_variations(first + contents.sums.shape[1])
         size = len(contents.bins)
         if not size:
             return
@@ -99,7 +106,7 @@ class SparseHistogram:
         rows: Integers = contents.bins.astype(np.int64)
         if not self._is_dense:
             rows = self._rows(hashing.address([self._size], [rows], size), np.ones(size, bool))
-        _add_sums(self._sums, rows, contents.sums)
+        _add_sums(self._sums, rows, contents.sums, first)
 
     def contents(self) -> FilledBins:
         """Return what was filled."""
@@ -111,6 +118,10 @@ class SparseHistogram:
             used = slice(self._rows_used)
             return FilledBins(self._bins[used].copy(), self._sums[used].copy())
         return FilledBins(self._bins, self._sums)
+
+    def _require_variations(self, count: int) -> None:
+        if count > self._sums.shape[1]:
+            raise IndexError(f"There are {self._sums.shape[1]} variations, and not {count}.")
 
     def _refuse(self, outside: int) -> None:
         if outside:
@@ -144,7 +155,9 @@ class SparseHistogram:
 
 
 @cpu_kernel
-def _fill_densely(sums: Floats, address: hashing.Address, where: Mask, weights: Floats) -> int:
+def _fill_densely(
+    sums: Floats, address: hashing.Address, where: Mask, weights: Floats, first: int
+) -> int:
     """Return the number of entries that lay outside the axes."""
     (a, b, c), strides = address
     outside = 0
@@ -154,7 +167,7 @@ def _fill_densely(sums: Floats, address: hashing.Address, where: Mask, weights: 
             if number < 0:
                 outside += 1
             else:
-                _add_entry(sums, number, weights, entry)
+                _add_entry(sums, number, weights, entry, first)
     return outside
 
 
@@ -171,11 +184,11 @@ def _rows_in_use(sums: Floats) -> Integers:
 
 
 @formula
-def _add_entry(sums: Floats, row: int, weights: Floats, entry: int) -> None:
+def _add_entry(sums: Floats, row: int, weights: Floats, entry: int, first: int) -> None:
     # The first is taken out of the loop, whose set-up would cost more than one weight does.
-    _add_weight(sums[np.uint64(row), 0], weights[entry, 0])
+    _add_weight(sums[np.uint64(row), np.uint64(first)], weights[entry, 0])
     for variation in range(1, weights.shape[1]):
-        _add_weight(sums[np.uint64(row), variation], weights[entry, variation])
+        _add_weight(sums[np.uint64(row), first + variation], weights[entry, variation])
 
 
 @formula
@@ -237,19 +250,19 @@ def _find_rows(
 
 
 @cpu_kernel
-def _add_weights(sums: Floats, rows: Integers, weights: Floats) -> None:
+def _add_weights(sums: Floats, rows: Integers, weights: Floats, first: int) -> None:
     for entry in range(len(rows)):
         prefetch(sums, max(rows[min(entry + _AHEAD, len(rows) - 1)], 0))
         if rows[entry] >= 0:
-            _add_entry(sums, rows[entry], weights, entry)
+            _add_entry(sums, rows[entry], weights, entry, first)
 
 
 @cpu_kernel
-def _add_sums(sums: Floats, rows: Integers, others: Floats) -> None:
+def _add_sums(sums: Floats, rows: Integers, others: Floats, first: int) -> None:
     for entry in range(len(rows)):
         prefetch(sums, max(rows[min(entry + _AHEAD, len(rows) - 1)], 0))
         if rows[entry] >= 0:
             row = np.uint64(rows[entry])
             for variation in range(others.shape[1]):
-                sums[row, variation, 0] += others[entry, variation, 0]
-                sums[row, variation, 1] += others[entry, variation, 1]
+                sums[row, first + variation, 0] += others[entry, variation, 0]
+                sums[row, first + variation, 1] += others[entry, variation, 1]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jetsieve.kernels.arrays import Floats
+from jetsieve.kernels.arrays import Floats, Integers
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +29,12 @@ class Estimate:
     means: Floats
     widths: Floats
     evidence: Floats
+
+    def take(self, jets: Integers) -> "Estimate":
+        """Return the estimate of some of the jets."""
+        z, sigma, *mixture = vars(self).values()
+        taken = (np.stack([gaussian.take(jets) for gaussian in part]) for part in mixture)
+        return Estimate(z.take(jets), sigma.take(jets), *taken)
 
     @classmethod
     def gaussian(cls, z: Floats, sigma: Floats) -> "Estimate":

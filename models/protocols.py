@@ -10,6 +10,7 @@ from jetsieve.kernels.arrays import Floats
 from jetsieve.kernels.device import DeviceName
 from jetsieve.models.dipz.model import load_model
 from jetsieve.models.estimate import Estimate
+from jetsieve.models.onnx_z_model import OnnxZModel
 from jetsieve.models.track_selection import TrackSelection
 from jetsieve.models.z_model import ZModel, checked_estimate, select_tracks, training_record
 
@@ -53,7 +54,7 @@ def as_z_model(given: object) -> ZModel:
         InputError: If the object does not follow `ZModel`.
     """
     if isinstance(given, str | Path):
-        return load_model(given)
+        return OnnxZModel(given) if Path(given).suffix.lower() == ".onnx" else load_model(given)
     what = f"The model, a {type(given).__name__},"
     if lacking := _lacking(given, _Z_MODEL_MEMBERS):
         raise InputError(

@@ -1,6 +1,6 @@
 """The protocol of a model that estimates each jet's z, and its optional parts."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, runtime_checkable
 
 from jetsieve.errors import InputError
@@ -60,12 +60,22 @@ def training_record(model: object) -> Mapping[str, Any]:
 
 def checked_estimate(model: ZModel, jets: Mapping[str, Floats], tracks: Lists) -> Estimate:
     """Return `model.estimate` on the device that holds the jets."""
-    if getattr(model, "takes_gpu_arrays", False):
-        return model.estimate(jets, tracks)
-    on_host = _estimate_on_host(model, {k: to_host(x) for k, x in jets.items()}, tracks.to(CPU))
-    here = device_of(tracks.offsets)
-    parts = (here.put_beside(to_host(part), jets["pt"]) for part in vars(on_host).values())
-    return Estimate(*parts)
+    return checked_estimates(model, [jets], tracks)[0]
+
+
+def checked_estimates(
+    model: ZModel, versions: Sequence[Mapping[str, Floats]], tracks: Lists
+) -> list[Estimate]:
+    """The same for several versions of the same jets, which differ only in their pT."""
+    # Only our own models have this, and they compute on either device.
+    if estimate_each := getattr(type(model), "estimate_each", None):
+        return list(estimate_each(model, versions, tracks))
+    here, on_host, found = device_of(tracks.offsets), tracks.to(CPU), []
+    for jets in versions:
+        estimate = _estimate_on_host(model, {k: to_host(x) for k, x in jets.items()}, on_host)
+        parts = (here.put_beside(to_host(part), jets["pt"]) for part in vars(estimate).values())
+        found.append(Estimate(*parts))
+    return found
 
 
 def _estimate_on_host(model: ZModel, jets: Mapping[str, Floats], tracks: Lists) -> Estimate:

@@ -28,6 +28,9 @@ from jetsieve.processors.reader import check_lumi_mask
 from jetsieve.processors.study import DatasetRecord, require_same_inputs
 from jetsieve.processors.sums import Contents, Sums
 
+_COFFEAS_METADATA = ("treename", "fileuuid", "version")
+"""A function could not count on these under `js.run`."""
+
 
 class RunnerHistograms(LazyHistograms):
     """Unscaled histograms by name. coffea adds them while they are sparse and small."""
@@ -102,7 +105,10 @@ class Processor(Job[E], ProcessorABC):  # type: ignore[misc]
         metadata = getattr(events, "metadata", None) or {}
         dataset, path = metadata.get("dataset", "events"), metadata.get("filename", "the events")
         source = NanoEventsSource(events, path)
-        offered = self.resolve_file(source, dataset, _said_of(dataset, metadata))
+        if self.settings.friends:
+            raise InputError("A stock Runner does not open friends. Use js.run for those.")
+        given = {key: value for key, value in metadata.items() if key not in _COFFEAS_METADATA}
+        offered = self.resolve_file(source, dataset, _said_of(dataset, metadata), given)
         shared = frozenset(offered.columns)
         chunk = Chunk(source, first_entry=metadata.get("entrystart", 0))
         sums = Sums(self.binnings(shared))
@@ -125,7 +131,10 @@ class Processor(Job[E], ProcessorABC):  # type: ignore[misc]
         for path, record in chunks.records:
             other_path, other = first.setdefault(record.name, (path, record))
             require_same_inputs(record.name, (other_path, other.inputs), (path, record.inputs))
-        self.check_datasets(first, "Give a Runner all of a study's datasets in one call.")
+        self.check_datasets(
+            {name: record.process for name, (_, record) in first.items()},
+            "Give a Runner all of a study's datasets in one call.",
+        )
         shared = self.shared_columns([record for _, record in first.values()])
         for path, record in first.values():
             if extra := self.binnings(frozenset(record.columns)).keys() - self.binnings(shared):
@@ -142,8 +151,11 @@ class Processor(Job[E], ProcessorABC):  # type: ignore[misc]
 
 
 def _said_of(dataset: str, metadata: Mapping[str, Any]) -> Metadata:
-    """Only what tells whether it is simulation. The scaling is the user's, with their own keys."""
-    keys = ("ismc", "isdata")
+    """Only its process, and what tells whether it is simulation.
+
+    The scaling is the user's, with their own keys.
+    """
+    keys = ("ismc", "isdata", "process")
     said = {k: x for k, x in metadata.items() if str(k).lower().replace("_", "") in keys}
     if has_cross_section(metadata):
         said["xsec"] = 1.0

@@ -1,7 +1,7 @@
 """The decorrelation job: score large-radius jets with any taggers, and fill their histograms."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,26 +13,28 @@ from jetsieve.errors import InputError
 from jetsieve.inputs.jet_table import find_column, find_columns
 from jetsieve.inputs.layout import Column, Layout
 from jetsieve.inputs.sources.base import Source
+from jetsieve.inputs.user_columns import with_large_jet_columns
 from jetsieve.kernels.arrays import Floats
 from jetsieve.kernels.counts import Count
-from jetsieve.kernels.device import Device, first_true, store_soon
+from jetsieve.kernels.device import Device, store_soon
 from jetsieve.models.protocols import JetTagger, as_tagger, training_record
 from jetsieve.models.taggers.analytical import Variable
-from jetsieve.models.taggers.base import orient, scores_of
+from jetsieve.models.taggers.base import orient
 from jetsieve.models.taggers.catalogue import SHIPPED_TAGGERS, fed_by, load_folder
 from jetsieve.models.taggers.table import from_device
 from jetsieve.processors.axes import Binnings
 from jetsieve.processors.base import Processor
 from jetsieve.processors.decorrelation_fills import fill_jets
 from jetsieve.processors.decorrelation_histograms import decorrelation_binnings
+from jetsieve.processors.decorrelation_scores import score_jets
 from jetsieve.processors.decorrelation_settings import DecorrelationSettings, inherited_settings
 from jetsieve.processors.jet_selection import SelectedJets, select_jets, uses_label
 from jetsieve.processors.job import HistogramReader
+from jetsieve.processors.loaded import Loaded
 from jetsieve.processors.origin import origin_of, require_fitted_columns
-from jetsieve.processors.reader import Loaded
 from jetsieve.processors.study import DatasetRecord
 from jetsieve.processors.sums import Fills, Weights
-from jetsieve.processors.user_code import Function
+from jetsieve.processors.user_code import Function, UserCode
 from jetsieve.settings import takes_settings
 
 _OWN_COLUMNS = (
@@ -79,7 +81,10 @@ class DecorrelationProcessor(Processor[ScoredJets]):
         layout: str | Path | Layout | None = None,
         select_events: Function | None = None,
         select_jets: Function | None = None,
+        weight: Function | None = None,
+        columns: Mapping[str, Function] | None = None,
         variations: Mapping[str, str | Function] | None = None,
+        shifts: Mapping[str, Mapping[str, Function]] | None = None,
         **settings: Any,
     ) -> None:
         """Check the settings, and load the taggers.
@@ -91,12 +96,25 @@ class DecorrelationProcessor(Processor[ScoredJets]):
             select_events: Takes a chunk's branches and gives a mask over its events, as does
                 `lambda events: events.MET_pt > 50`.
             select_jets: The same over the file's jets.
-            variations: By name, factors on simulation's weight: a branch, or such a function.
+            weight: Such a function for a factor on simulation's nominal weight.
+            columns: By name, functions for new or replaced columns of the jets.
+            variations: By name, factors on simulation's weight: a branch, or a function.
+            shifts: By name, the branches that each replaces, with a function for each.
         """
+        # The selection file comes first, since it may define the class of a stored tagger.
+        user = UserCode(
+            settings.get("selection"),
+            select_events=select_events,
+            select_jets=select_jets,
+            weight=weight,
+            columns=columns,
+            variations=variations,
+            shifts=shifts,
+        )
         self._shipped = load_folder(SHIPPED_TAGGERS) if taggers is None else {}
         given = {} if taggers is None else _taggers_of(taggers)
         resolved = DecorrelationSettings(**inherited_settings(given, settings), **settings)
-        super().__init__(resolved, layout, select_events, select_jets, variations)
+        super().__init__(resolved, layout, user)
         self._cuts_on_eta = "max_eta" in settings
         self._label_was_named = "label_column" in settings
         scores = {name: Variable(variable=name, side=x) for name, x in resolved.scores.items()}
@@ -157,6 +175,15 @@ class DecorrelationProcessor(Processor[ScoredJets]):
         units = {self.settings.pt: "pt", self.settings.mass: "mass"}
         return find_columns(source, layout, required, optional, units)
 
+    def with_columns(self, layout: Layout, names: Collection[str]) -> Layout:
+        return with_large_jet_columns(layout, names)
+
+    def is_truth(self, column: str) -> bool:
+        return any(
+            column == x or column.endswith(f"Jet_{x}")
+            for x in ("weight", self.settings.label_column)
+        )
+
     def has_truth(self, layout: Layout, columns: Mapping[str, Column]) -> bool:
         return "weight" in columns or self.settings.label_column in columns
 
@@ -211,13 +238,18 @@ class DecorrelationProcessor(Processor[ScoredJets]):
     def branches(self, record: DatasetRecord) -> list[str]:
         return [branch for column in record.columns.values() for branch in column.branches]
 
-    def evaluate(self, loaded: Loaded, device: Device) -> ScoredJets:
+    def evaluate(self, loaded: Loaded, device: Device) -> list[ScoredJets]:
         taggers = self.taggers(loaded.record.columns)
-        jets = select_jets(loaded, self.settings, self._needed(taggers), device)
-        scores = {name: _score(name, tagger, jets, loaded) for name, tagger in taggers.items()}
-        of_events = loaded.weights(device).take(jets.event)
-        weights = replace(of_events, nominal=of_events.nominal * jets.weight)
-        return ScoredJets(loaded, jets, weights, taggers, scores)
+        selected = [
+            (own, select_jets(own, self.settings, self._needed(taggers), device))
+            for own in (loaded, *loaded.shifted)
+        ]
+        found = []
+        for (own, jets), scores in zip(selected, score_jets(taggers, selected), strict=True):
+            of_events = own.weights(device).take(jets.event)
+            weights = replace(of_events, nominal=of_events.nominal * jets.weight)
+            found.append(ScoredJets(own, jets, weights, taggers, scores))
+        return found
 
     def fill(self, evaluation: ScoredJets, sums: Fills) -> None:
         oriented = {
@@ -285,14 +317,3 @@ def _check_settings(settings: DecorrelationSettings, taggers: Mapping[str, JetTa
                 f"The saved column {name} holds something else, so it cannot be kept. Give it "
                 "another name under 'large_jets' in a layout."
             )
-
-
-def _score(name: str, tagger: JetTagger, jets: SelectedJets, loaded: Loaded) -> Floats:
-    def refusal(problem: str) -> InputError:
-        return loaded.chunk.error(f"{name} {problem}", cure="Give one number for each jet.")
-
-    scores = scores_of(tagger, jets.columns, jets.event, refusal)
-    if (jet := first_true(~np.isfinite(scores))) is not None:
-        cure = "One of its inputs is far out of range."
-        raise loaded.chunk.error(f"{name} gave no finite score", int(jets.event[jet]), cure)
-    return scores

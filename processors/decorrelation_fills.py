@@ -70,7 +70,7 @@ def _fill_signal(jets: _Group, scores: Mapping[str, Floats], sums: Fills) -> Non
     for name, all_scores in scores.items():
         fine = {"score": score_axis(axes.SCORE_BITS).index(all_scores.take(jets.rows))}
         sums.fill(f"{name}:signal", jets.weights, jets.along("pt", "window") | fine)
-        if "npv" in jets.bins:
+        if "npv" in jets.bins and jets.weights.shift is None:
             coarse = {"score": _coarse(fine["score"])}
             sums.fill(f"{name}:signal_vs_npv", jets.weights, jets.along("npv", "pt") | coarse)
 
@@ -89,8 +89,10 @@ def _fill_others(jets: _Group, scores: Mapping[str, Floats], sums: Fills) -> Non
 
     for name, all_scores in scores.items():
         fine = {"score": score_axis(axes.SCORE_BITS).index(all_scores.take(jets.rows))}
-        coarse = {"score": _coarse(fine["score"])}
         sums.fill(f"{name}:mass", jets.weights, jets.along("class", "mass") | fine)
+        if jets.weights.shift is not None:
+            continue
+        coarse = {"score": _coarse(fine["score"])}
         sums.fill(f"{name}:window", jets.weights, fine, in_window)
         for variable, region in regions.items():
             sums.fill(f"{name}:mass_vs_{variable}", jets.weights, region | coarse, background)

@@ -16,7 +16,7 @@ from jetsieve.kernels.jagged import compact, parents, unpack
 from jetsieve.models.taggers.table import usable_rows
 from jetsieve.processors.decorrelation_histograms import BACKGROUND, CLASSES, SIGNAL
 from jetsieve.processors.decorrelation_settings import JetTableSettings
-from jetsieve.processors.reader import Loaded
+from jetsieve.processors.loaded import Loaded
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,13 @@ class SelectedJets:
     """The jet's own, which multiplies its event's."""
     counts: dict[str, Count]
     """Of the jets that were read, left out and kept."""
+    rows: Integers
+    """Its place in `table`."""
+    table: dict[str, Any]
+    """The columns of all jets, selected or not."""
+    kept: Mask
+    """Which of those were selected."""
+    dropped_padding: bool
 
 
 def select_jets(
@@ -90,6 +97,10 @@ def select_jets(
         jet_class=jet_class,
         weight=weight.take(rows),
         counts=counts,
+        rows=rows,
+        table=table,
+        kept=keep,
+        dropped_padding=jets.stored_rows is not None,
     )
 
 

@@ -17,7 +17,8 @@ from jetsieve.kernels.counts import Count, RefusedOnGpuError, all_now
 from jetsieve.kernels.device import CPU, Cpu, Device, get_device
 from jetsieve.kernels.sparse_histogram import FilledBins
 from jetsieve.processors.axes import Binnings
-from jetsieve.processors.reader import Loaded, Reader
+from jetsieve.processors.loaded import Loaded
+from jetsieve.processors.reader import Reader
 from jetsieve.processors.study import DatasetRecord
 from jetsieve.processors.sums import Fills, GpuFills, Sums
 
@@ -62,9 +63,10 @@ class Job(Reader, Generic[E]):
         try:
             with device.without_waiting() as wait:
                 loaded.upload(device, self.branches(loaded.record))
-                evaluation = self.evaluate(loaded, device)
+                evaluation, *shifted = self.evaluate(loaded, device)
                 fills = GpuFills(sums.binnings, device)
-                self.fill(evaluation, fills)
+                for each in (evaluation, *shifted):
+                    self.fill(each, fills)
                 collect = fills.start()
         except (MemoryError, RefusedOnGpuError) as error:
             return functools.partial(self._add_otherwise, type(error), loaded, sums)
@@ -77,7 +79,8 @@ class Job(Reader, Generic[E]):
             except (MemoryError, RefusedOnGpuError) as error:
                 failure = type(error)
             else:
-                sums.add(contents)
+                for part in contents:
+                    sums.add(*part)
                 _add_counts(sums, loaded, counts)
                 return tables
             return self._add_otherwise(failure, loaded, sums)
@@ -86,12 +89,13 @@ class Job(Reader, Generic[E]):
 
     def _add_on_cpu(self, loaded: Loaded, sums: Sums) -> list[pa.Table]:
         try:
-            evaluation = self.evaluate(loaded, CPU)
+            evaluation, *shifted = self.evaluate(loaded, CPU)
         except MemoryError:
             if len(loaded.chunk) < 2:
                 raise
         else:
-            self.fill(evaluation, sums)
+            for each in (evaluation, *shifted):
+                self.fill(each, sums)
             _add_counts(sums, loaded, all_now(evaluation.counts))
             return self._tables(evaluation, loaded)
         return self._add_otherwise(MemoryError, loaded, sums)
@@ -110,7 +114,7 @@ class Job(Reader, Generic[E]):
 
     def describe(self, shared: frozenset[str]) -> dict[str, Any]:
         """Everything that decides the histograms. Work done under another is never reused."""
-        files = {"layout", "selection", "lumi_mask", "variations", "device"}
+        files = {"layout", "selection", "lumi_mask", "variations", "device", "friends"}
         layout = self.layout and self.layout.model_dump(mode="json", exclude_defaults=True)
         return self.settings.model_dump(mode="json", exclude=files) | {
             "layout": layout,
@@ -127,8 +131,11 @@ class Job(Reader, Generic[E]):
         """The histograms of a study whose datasets all have the `shared` columns."""
 
     @abc.abstractmethod
-    def evaluate(self, loaded: Loaded, device: Device) -> E:
-        """The second stage: select, link and apply the models. It changes no sums."""
+    def evaluate(self, loaded: Loaded, device: Device) -> list[E]:
+        """The second stage: select, link and apply the models. It changes no sums.
+
+        Returns the nominal evaluation, and then that of each shift.
+        """
 
     @abc.abstractmethod
     def fill(self, evaluation: E, sums: Fills) -> None:

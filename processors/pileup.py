@@ -1,7 +1,8 @@
 """The pile-up job: a z for each jet, then the discriminants for each event."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from jetsieve.inputs.events import ReadJets, jet_branches, read_jets
 from jetsieve.inputs.layout import Column, Layout
 from jetsieve.inputs.sources.base import Source
 from jetsieve.inputs.tracks import available_fields
+from jetsieve.inputs.user_columns import with_jet_and_track_columns
 from jetsieve.kernels.arrays import Floats, Integers, Mask
 from jetsieve.kernels.counts import Count
 from jetsieve.kernels.device import Device, count, first_true, length
@@ -19,9 +21,7 @@ from jetsieve.kernels.jagged import Lists, Spread, gather
 from jetsieve.kernels.llr import log_odds
 from jetsieve.kernels.mlpl import best_groups
 from jetsieve.kernels.reductions import count_equal
-from jetsieve.kernels.tracks import baselines
 from jetsieve.models import protocols
-from jetsieve.models.dipz.typical import track_scales
 from jetsieve.models.protocols import Estimate, ZModel
 from jetsieve.processors import pileup_histograms as axes
 from jetsieve.processors import unit_check
@@ -29,14 +29,15 @@ from jetsieve.processors.axes import Binnings
 from jetsieve.processors.base import Processor
 from jetsieve.processors.discriminants import group_name
 from jetsieve.processors.job import HistogramReader, Job
+from jetsieve.processors.loaded import Loaded
+from jetsieve.processors.pileup_estimates import estimate_jets
 from jetsieve.processors.pileup_evaluation import PileupEvaluation, TrackSummary
 from jetsieve.processors.pileup_fills import fill_events, fill_jets
 from jetsieve.processors.pileup_settings import PileupSettings
-from jetsieve.processors.reader import Loaded
 from jetsieve.processors.study import DatasetRecord, Role
 from jetsieve.processors.sums import Fills
 from jetsieve.processors.trigger import Trigger, parse_trigger
-from jetsieve.processors.user_code import Function
+from jetsieve.processors.user_code import Function, UserCode
 from jetsieve.settings import takes_settings
 
 STORED = "stored"
@@ -66,19 +67,25 @@ class PileupProcessor(Processor[PileupEvaluation]):
         layout: str | Path | Layout | None = None,
         select_events: Function | None = None,
         select_jets: Function | None = None,
+        weight: Function | None = None,
+        columns: Mapping[str, Function] | None = None,
         variations: Mapping[str, str | Function] | None = None,
+        shifts: Mapping[str, Mapping[str, Function]] | None = None,
         **settings: Any,
     ) -> None:
         """Check the settings, and load the model.
 
         Args:
-            model: `default`, `paper`, a model's file, a loaded model or any other `ZModel`; or
-                `stored` for the z and σ that the layout names.
+            model: `default`, `paper`, a model's or an ONNX file, a loaded model or any other
+                `ZModel`; or `stored` for the z and σ that the layout names.
             layout: A built-in layout or a YAML file. By default each file's own is recognised.
             select_events: Takes a chunk's branches and gives a mask over its events, as does
                 `lambda events: events.MET_pt > 50`.
             select_jets: The same over the file's jets.
-            variations: By name, factors on simulation's weight: a branch, or such a function.
+            weight: Such a function for a factor on simulation's nominal weight.
+            columns: By name, functions for new or replaced columns of the jets or the tracks.
+            variations: By name, factors on simulation's weight: a branch, or a function.
+            shifts: By name, the branches that each replaces, with a function for each.
         """
         given = PileupSettings(**settings)
         self.trigger = parse_trigger(given.trigger) if given.trigger else None
@@ -88,7 +95,16 @@ class PileupProcessor(Processor[PileupEvaluation]):
                 "with --model; 'jetsieve model import' reads ATLAS's."
             )
         resolved = given.resolved(self.trigger)
-        super().__init__(resolved, layout, select_events, select_jets, variations)
+        user = UserCode(
+            resolved.selection,
+            select_events=select_events,
+            select_jets=select_jets,
+            weight=weight,
+            columns=columns,
+            variations=variations,
+            shifts=shifts,
+        )
+        super().__init__(resolved, layout, user)
         if model is None:
             model = STORED if self.layout and "z" in self.layout.jets else "default"
         is_stored = isinstance(model, str) and model == STORED
@@ -124,6 +140,13 @@ class PileupProcessor(Processor[PileupEvaluation]):
             )
         return jet_columns(layout, self._track_fields(layout), source.path)
 
+    def with_columns(self, layout: Layout, names: Collection[str]) -> Layout:
+        fields = () if self.model is None else self.model.track_fields
+        return with_jet_and_track_columns(layout, names, fields)
+
+    def is_truth(self, column: str) -> bool:
+        return column == "true_z"
+
     def caveat(self, layout: Layout) -> str | None:
         return layout.caveat
 
@@ -142,20 +165,57 @@ class PileupProcessor(Processor[PileupEvaluation]):
             fields.append("z_error")
         return list(dict.fromkeys(fields))
 
-    def evaluate(self, loaded: Loaded, device: Device) -> PileupEvaluation:
-        layout = loaded.record.layout
-        fields = self._track_fields(layout)
-        read = read_jets(loaded.chunk, layout, self.settings, fields, loaded.jet_mask, device)
-        jets, counts = read.jets, read.counts
-        if self.model is None or read.tracks is None:
-            estimate, summary, baseline = Estimate.gaussian(jets["z"], jets["sigma"]), None, {}
+    def evaluate(self, loaded: Loaded, device: Device) -> list[PileupEvaluation]:
+        branches = self.branches(loaded.record)
+        differing = [
+            x for x in loaded.shifted if x.changes(branches) or x.selects_otherwise(loaded)
+        ]
+        selected = [(x, self._select(x, device)) for x in (loaded, *differing)]
+        estimates: Sequence[tuple[Estimate, TrackSummary | None]]
+        if self.model is None:
+            estimates = [
+                (Estimate.gaussian(x.jets["z"], x.jets["sigma"]), None) for _, x in selected
+            ]
         else:
-            estimate, summary = _estimate(self.model, jets, read.tracks, counts)
-            median = summary.baselines[-1]
+            fields = self._track_fields(loaded.record.layout) or []
+            estimates = estimate_jets(self.model, fields, selected)
+        found = {
+            own.shift: self._judge(own, read, *estimate, device)
+            for (own, read), estimate in zip(selected, estimates, strict=True)
+        }
+        # A shift of what the job does not read changes at most the weights.
+        return [
+            found.get(x.shift) or replace(found[None], weights=x.weights(device))
+            for x in (loaded, *loaded.shifted)
+        ]
+
+    def _select(self, loaded: Loaded, device: Device) -> ReadJets:
+        layout, is_nominal = loaded.record.layout, loaded.shift is None
+        return read_jets(
+            loaded.chunk, layout, self.settings, None, loaded.jet_mask, device, is_nominal
+        )
+
+    def _judge(
+        self,
+        loaded: Loaded,
+        read: ReadJets,
+        estimate: Estimate,
+        summary: TrackSummary | None,
+        device: Device,
+    ) -> PileupEvaluation:
+        """Go from the jets' z to each event's discriminants and class."""
+        jets, counts, baseline = read.jets, read.counts, {}
+        if summary is not None:
+            hardest_z, *_, median = summary.baselines
             group = self._signal_jets, None, read.most_jets
-            sigma = np.full_like(median, _MEDIAN_SIGMA)
-            value, _, _ = best_groups(jets.offsets, median, sigma, *group)
+            value, _, _ = best_groups(
+                jets.offsets, median, np.full_like(median, _MEDIAN_SIGMA), *group
+            )
             baseline = {self._baseline: value}
+            if "true_z" in jets.columns:
+                counts |= unit_check.count_near_truth(
+                    jets["true_z"], hardest_z, summary.multiplicity > 0
+                )
 
         scores = self._scores(read, estimate)
         for score in scores.values():
@@ -205,7 +265,8 @@ class PileupProcessor(Processor[PileupEvaluation]):
         return classes
 
     def fill(self, evaluation: PileupEvaluation, sums: Fills) -> None:
-        fill_jets(evaluation, sums)
+        if evaluation.weights.shift is None:
+            fill_jets(evaluation, sums)
         fill_events(evaluation, self._signal_jets, sums)
 
     def rows(self, evaluation: PileupEvaluation) -> dict[str, Any]:
@@ -229,23 +290,6 @@ def jet_columns(layout: Layout, track_fields: Sequence[str] | None, path: str) -
     return columns
 
 
-def _estimate(
-    model: ZModel, jets: Lists, given: Lists, counts: dict[str, Count]
-) -> tuple[Estimate, TrackSummary]:
-    """Apply the model and the baselines to the tracks that the model selects, and count those."""
-    tracks, not_finite = protocols.select_tracks(model, given)
-    counts["tracks_not_finite"] += not_finite
-    counts["tracks_selected"] = length(tracks["z"])
-    z_error = tracks["z_error"] if "z_error" in tracks.columns else np.ones_like(tracks["z"])
-    simple, hardest = baselines(tracks.offsets, tracks["z"], z_error, tracks["pt"])
-    if "true_z" in jets.columns:
-        counts |= unit_check.count_near_truth(jets["true_z"], simple[0], hardest >= 0)
-    multiplicity = np.diff(tracks.offsets).astype("f4")
-    summary = TrackSummary(simple, multiplicity, track_scales(tracks, hardest))
-    inputs = {name: jets[name] for name in ("pt", "eta")}
-    return protocols.checked_estimate(model, inputs, tracks), summary
-
-
 def _count_selected(jets: Lists, event_class: Integers, selected: Mask) -> dict[str, Count]:
     counts = {
         "jets_selected": length(jets["pt"]),
@@ -267,7 +311,9 @@ def _decide(
     if trigger.m:
         # The m hardest are counted among jets that may reach further in η than the selected ones.
         layout = loaded.record.layout
-        pool = read_jets(loaded.chunk, layout, trigger.pool, None, loaded.jet_mask, device).jets
+        pool = read_jets(
+            loaded.chunk, layout, trigger.pool, None, loaded.jet_mask, device, False
+        ).jets
         last = np.minimum(pool.offsets[:-1] + trigger.m, pool.offsets[1:]) - 1
         spread = Spread(jets.offsets, jets["pt"])
         last_pt, last_index = (spread(gather(pool[name], last)) for name in ("pt", "index"))

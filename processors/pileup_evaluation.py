@@ -12,8 +12,8 @@ from jetsieve.kernels.counts import Count
 from jetsieve.kernels.device import store_soon, to_host
 from jetsieve.kernels.jagged import Lists
 from jetsieve.models.protocols import Estimate
+from jetsieve.processors.loaded import Loaded
 from jetsieve.processors.pileup_histograms import CLASSES
-from jetsieve.processors.reader import Loaded
 from jetsieve.processors.sums import Weights
 
 
@@ -26,6 +26,11 @@ class TrackSummary:
     multiplicity: Floats
     scales: Mapping[str, Floats]
     """The sizes by which wrong units show. They mean nothing for a jet without tracks."""
+
+    def take(self, jets: Integers) -> "TrackSummary":
+        baselines = np.stack([estimate.take(jets) for estimate in self.baselines])
+        scales = {name: column.take(jets) for name, column in self.scales.items()}
+        return TrackSummary(baselines, self.multiplicity.take(jets), scales)
 
 
 @dataclass(frozen=True)

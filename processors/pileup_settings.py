@@ -15,7 +15,7 @@ Groups = tuple[Annotated[Group, BeforeValidator(parse_group)], ...]
 
 class PileupSettings(ProcessorSettings, VertexPrior, JetSelection):
     model: str | None = None
-    """default, paper, a model file, or 'stored' for the z and sigma that the layout names."""
+    """default, paper, a model or ONNX file, or 'stored' for the layout's own z and sigma."""
     mlpl: Groups = ((2, None), (3, None), (4, 5), (4, 6), (4, None))
     """N,M: compute MLPL for N jets among the M hardest, or among 'all'."""
     llr: Groups = ((4, None),)

@@ -2,11 +2,9 @@
 
 import abc
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
-import awkward as ak
 import numpy as np
 from pydantic import Field
 
@@ -14,17 +12,19 @@ from jetsieve.errors import InputError
 from jetsieve.inputs.chunk import Chunk, require_branches
 from jetsieve.inputs.events import read_event_columns
 from jetsieve.inputs.fileset import Metadata
-from jetsieve.inputs.layout import Column, Layout, layout_for, load_layout
+from jetsieve.inputs.layout import Column, Layout, load_layout, recognise
 from jetsieve.inputs.lumi_mask import LumiMask
 from jetsieve.inputs.sources.base import Source
-from jetsieve.kernels.arrays import Array, Floats, Integers, Mask
-from jetsieve.kernels.device import Device, DeviceName
+from jetsieve.inputs.sources.friends import friend_of
+from jetsieve.kernels.arrays import Integers
+from jetsieve.kernels.device import DeviceName
 from jetsieve.processors import study
 from jetsieve.processors.axes import NOMINAL
 from jetsieve.processors.event_keys import event_keys
+from jetsieve.processors.loaded import Loaded, load_chunk
 from jetsieve.processors.study import DatasetRecord, Role
-from jetsieve.processors.sums import Weights
-from jetsieve.processors.user_code import Function, UserCode, UserOutput
+from jetsieve.processors.user_calls import UserCalls
+from jetsieve.processors.user_code import UserCode
 from jetsieve.settings import Settings
 
 
@@ -32,11 +32,16 @@ class ProcessorSettings(Settings):
     layout: str | None = None
     """A built-in layout or a YAML file. By default each file's own is recognised."""
     signal: tuple[str, ...] = ()
-    """Datasets that are signal, whatever their truth says."""
+    """Datasets or processes that are signal, whatever their truth says. Globs will do."""
     background: tuple[str, ...] = ()
-    """Datasets that are background. With --signal alone, all other simulation is."""
+    """The same for background. With --signal alone, all other simulation is."""
     selection: str | None = None
-    """A Python file that defines select_events, select_jets or variations."""
+    """A Python file with select_events, select_jets, weight, columns, variations or shifts."""
+    friends: tuple[str, ...] = ()
+    """Further branches of each input: a tree in it, a folder of friends, or a path.
+
+    In a path, {folder}, {name}, {stem} and {dataset} stand for the input's.
+    """
     lumi_mask: str | None = None
     """A golden JSON file, applied to collision data."""
     variations: dict[str, str] = Field(default_factory=dict)
@@ -47,45 +52,6 @@ class ProcessorSettings(Settings):
     """Where to compute. With auto, each worker uses a GPU if it has one."""
 
 
-@dataclass(frozen=True)
-class Loaded:
-    """A chunk with all of its branches read. Nothing after this touches the file."""
-
-    chunk: Chunk
-    record: DatasetRecord
-    events: dict[str, Array]
-    """The columns with one value an event. `weight` is always among them."""
-    user: UserOutput
-    selected: Mask
-    """The events that pass the user's selection and the luminosity mask."""
-    counts: Mapping[str, float]
-
-    @property
-    def jet_mask(self) -> ak.Array | Mask | None:
-        """The selection over the file's jets or, if that is all there is, over its events."""
-        if self.user.jets is not None:
-            return self.user.jets & self.selected
-        return None if self.selected.all() else self.selected
-
-    def weights(self, device: Device) -> Weights:
-        """Return each event's weight."""
-        nominal: Floats = device.put(self.events["weight"])
-        if self.user.factors is None:
-            return Weights(nominal)
-        return Weights(nominal, device.put(self.user.factors), device.arange(len(self.chunk)))
-
-    def upload(self, gpu: Device, branches: Sequence[str]) -> None:
-        """Have all that the job reads go up together, and not as each step first asks for it."""
-        arrays = [*self.events.values(), self.selected]
-        if self.user.factors is not None:
-            arrays.append(self.user.factors)
-        for name in branches:
-            levels, flat = self.chunk.unpacked(name)
-            arrays += [*levels, flat]
-        for array in arrays:
-            gpu.put(array)
-
-
 class Reader(abc.ABC):
     """It never changes once it is made, so workers can share it."""
 
@@ -94,51 +60,90 @@ class Reader(abc.ABC):
     event_fields: ClassVar[tuple[str, ...]] = ("event", "run", "luminosity_block", "weight")
 
     def __init__(
-        self,
-        settings: ProcessorSettings,
-        layout: str | Path | Layout | None,
-        select_events: Function | None,
-        select_jets: Function | None,
-        variations: Mapping[str, str | Function] | None,
+        self, settings: ProcessorSettings, layout: str | Path | Layout | None, user: UserCode
     ) -> None:
         if both := set(settings.signal) & set(settings.background):
             raise InputError(f"{min(both)} is both signal and background. Choose one.")
-        self.settings = settings
+        self.settings, self.user = settings, user
         self.layout = load_layout(layout) if layout else None
-        self.user = UserCode(settings.selection, select_events, select_jets, variations)
-        self.variations = (NOMINAL, *self.user.variations)
+        self.variations = (NOMINAL, *user.variations, *user.shifts)
         self.lumi_mask = LumiMask(settings.lumi_mask) if settings.lumi_mask else None
 
-    def check_datasets(self, names: Collection[str], cure: str = "") -> None:
-        """Refuse a signal or a background that is not among the datasets."""
-        for name in (*self.settings.signal, *self.settings.background):
-            if name not in names:
-                known = ", ".join(names)
+    def check_datasets(self, processes: Mapping[str, str | None], cure: str = "") -> None:
+        """Refuse a signal or a background that stands for no dataset, given each one's process."""
+        known = dict.fromkeys([*processes, *filter(None, processes.values())])
+        for given in (*self.settings.signal, *self.settings.background):
+            for pattern in [given] if given in known else given.split(","):
+                if not any(study.matches([pattern], *pair) for pair in processes.items()):
+                    raise InputError(
+                        f"There is no dataset {pattern}. The datasets are: {', '.join(known)}. "
+                        f"{cure}".strip()
+                    )
+            if given in known and "," in given and known.keys() & set(given.split(",")):
+                raise InputError(f"{given} is a dataset, and also a list of others. Rename it.")
+        for dataset, process in processes.items():
+            self._role(dataset, process, True)
+            if process and process in processes and (processes[process] or process) != process:
                 raise InputError(
-                    f"There is no dataset {name}. The datasets are: {known}. {cure}".strip()
+                    f"{process} is the process of {dataset}, and also a dataset of another "
+                    "process. Rename one."
                 )
 
-    def resolve_file(self, source: Source, dataset: str, metadata: Metadata) -> DatasetRecord:
+    def friends_of(self, path: str, dataset: str) -> list[str]:
+        return [friend_of(pattern, path, dataset) for pattern in self.settings.friends]
+
+    def resolve_file(
+        self,
+        source: Source,
+        dataset: str,
+        metadata: Metadata,
+        given_metadata: Mapping[str, Any] | None = None,
+    ) -> DatasetRecord:
         """Return what one file says of its dataset, or refuse a file that cannot feed this job."""
-        layout = layout_for(source, self.layout, self.usual_layout)
-        events = {name: x for name, x in layout.events.items() if name in self.event_fields}
-        layout = layout.model_copy(update={"events": events})
+        # A user's own labels cannot show that a file is simulation, and data has none.
+        truth = [name for name in self.user.columns if self.is_truth(name)]
+        layout = self._layout_for(source, [x for x in self.user.columns if x not in truth])
         columns = self.find_columns(source, layout)
         known = study.is_simulation(metadata, layout, self.has_truth(layout, columns))
-        simulated = self.presumes_simulation() if known is None else known
-        role = self._role(dataset, simulated)
-        record = DatasetRecord(dataset, simulated, known is None, role, layout, columns)
+        simulated = bool(truth) or self.presumes_simulation() if known is None else known
+        if simulated and truth:
+            layout = self._layout_for(source, self.user.columns)
+            columns = self.find_columns(source, layout)
+        role = self._role(dataset, metadata.process, simulated)
+        record = DatasetRecord(
+            dataset,
+            simulated,
+            known is None,
+            role,
+            layout,
+            columns,
+            given_metadata or {},
+            metadata.process,
+        )
         self.check_file(source, record)
         require_branches(source, self.all_branches(record))
         if self.lumi_mask:
             _check_masked(self.lumi_mask, source, record, metadata)
         return record
 
-    def _role(self, dataset: str, is_simulation: bool) -> Role | None:
+    def _layout_for(self, source: Source, users_columns: Collection[str]) -> Layout:
+        layout = self.layout or recognise(source, self.usual_layout)
+        if users_columns:
+            layout = self.with_columns(layout, users_columns)
+        layout = layout.fitted_to(source)
+        events = {name: x for name, x in layout.events.items() if name in self.event_fields}
+        return layout.model_copy(update={"events": events})
+
+    def _role(self, dataset: str, process: str | None, is_simulation: bool) -> Role | None:
         signal, background = self.settings.signal, self.settings.background
-        if dataset in signal:
+        is_signal, is_background = (
+            study.matches(x, dataset, process) for x in (signal, background)
+        )
+        if is_signal and is_background:
+            raise InputError(f"{dataset} is both signal and background. Choose one.")
+        if is_signal:
             return "signal"
-        if dataset in background:
+        if is_background:
             return "background"
         if not signal and not background:
             return None
@@ -150,7 +155,7 @@ class Reader(abc.ABC):
         if not records:
             return frozenset()
         # Real data is known by its luminosity blocks, and may well be run by itself.
-        if self.user.variations and not any(
+        if len(self.variations) > 1 and not any(
             x.is_simulation or "luminosity_block" in x.layout.events for x in records
         ):
             raise InputError(
@@ -187,22 +192,17 @@ class Reader(abc.ABC):
 
     def load(self, chunk: Chunk, record: DatasetRecord) -> Loaded:
         """The first stage: read the branches, and call the user's functions."""
-        chunk.load(self.all_branches(record))
-        events = read_event_columns(chunk, record.layout)
-        user = self.user.apply(chunk, record.is_simulation)
-        counts = {"events_read": len(chunk), "sum_weights": float(events["weight"].sum())}
-        selected = user.events
-        if self.lumi_mask and not record.is_simulation:
-            counts["events_in_listed_runs"] = int(self.lumi_mask.has_run(events["run"]).sum())
-            selected = selected & self.lumi_mask.passes(events["run"], events["luminosity_block"])
-        counts["events_selected"] = int(selected.sum())
-        return Loaded(chunk, record, events, user, selected, counts)
+        return load_chunk(chunk, record, self.all_branches(record), self.user, self.lumi_mask)
 
     def event_keys(self, chunk: Chunk, record: DatasetRecord) -> Integers:
         """Return a hash of each event with jets, or none if the files have no event numbers."""
         if "event" not in record.layout.events:
             return np.zeros(0, np.int64)
         first_two = [column.branch[0] for column in list(record.columns.values())[:2]]
+        events = [branch for x in record.layout.events.values() for branch in x.branches]
+        with self.user.running():
+            calls = UserCalls(self.user, chunk, record.users_metadata)
+            chunk = calls.with_columns([*first_two, *events])
         return event_keys(chunk, read_event_columns(chunk, record.layout), first_two)
 
     def find_events(self, chunk: Chunk, record: DatasetRecord, sought: Integers) -> set[int]:
@@ -211,6 +211,14 @@ class Reader(abc.ABC):
             return set()
         keys = self.event_keys(chunk, record)
         return set(keys[np.isin(keys, sought)].tolist())
+
+    @abc.abstractmethod
+    def with_columns(self, layout: Layout, names: Collection[str]) -> Layout:
+        """Return the layout with the user's columns of these names."""
+
+    @abc.abstractmethod
+    def is_truth(self, column: str) -> bool:
+        """Whether only simulation can have the user's column of this name."""
 
     def presumes_simulation(self) -> bool:
         """What a table of jets is taken for if nothing says."""

@@ -2,23 +2,28 @@
 
 import ast
 import difflib
+import glob
 import importlib
+import re
 import runpy
+import shutil
 import sys
+import tempfile
 import threading
 import types
+import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from jetsieve.errors import InputError
-from jetsieve.processors.fingerprint import file_digest, noting_files_read
+from jetsieve.models.fingerprint import file_digest, noting_files_read
 
 _import_lock = threading.RLock()
-_NOT_APPLIED = ("weight", "columns", "shifts")
-"""A file that defines one of these expects it to change the result."""
+_LARGEST_CARRIED = 2**26
+"""In bytes. A larger file must be where every worker can read it."""
 
 
 @dataclass(frozen=True)
@@ -29,11 +34,16 @@ class SelectionFile:
     cloudpickle sends them to the workers whole, where it would otherwise send only their names.
     """
 
+    path: Path
     defined: dict[str, Any]
     modules: dict[str, types.ModuleType]
     """The neighbours that it imports."""
     digests: tuple[str, ...]
     """Of the file, of those modules, and of any other file that they read as they ran."""
+    carried: dict[str, bytes]
+    """If the code names data files beside it: those and the code, by their path in the folder."""
+    works_in_folder: bool
+    """Whether its folder was the working one, so that its relative paths start there."""
 
     @classmethod
     def run(cls, given: str, names: Sequence[str]) -> "SelectionFile":
@@ -50,15 +60,38 @@ class SelectionFile:
         if not defined:
             raise InputError(f"{given} must define at least one of {', '.join(names)}.")
         read.update(module.__file__ for module in modules.values() if module.__file__)
-        return cls(defined, modules, tuple(sorted(filter(None, map(file_digest, read)))))
+        code = [path, *(Path(x.__file__) for x in modules.values() if x.__file__)]
+        data = _named_files(code, path.parent)
+        read.update(map(str, data))
+        digests = tuple(sorted(filter(None, map(file_digest, read))))
+        carried = {str(x.relative_to(path.parent)): x.read_bytes() for x in (*code, *data) if data}
+        return cls(path, defined, modules, digests, carried, path.parent == Path.cwd())
+
+    def on_this_machine(self, names: Sequence[str]) -> "SelectionFile":
+        """Return it as it is if its data files are in place. Otherwise run a copy among them."""
+        places = {self.path.parent / name: content for name, content in self.carried.items()}
+        if all(place.is_file() and place.read_bytes() == x for place, x in places.items()):
+            return self
+        folder = Path(tempfile.mkdtemp(prefix="jetsieve-"))
+        for name, content in self.carried.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+        with _import_lock, chdir(folder) if self.works_in_folder else nullcontext():
+            copy = self.run(str(folder / self.path.name), names)
+        weakref.finalize(copy, shutil.rmtree, folder, ignore_errors=True)
+        return copy
+
+    def carries(self, path: str) -> bool:
+        return any(Path(path) == self.path.parent / name for name in self.carried)
 
     @contextmanager
-    def importable(self) -> Iterator[None]:
-        """Let a function import the file's neighbours while it runs."""
-        if not self.modules:
+    def at_home(self) -> Iterator[None]:
+        """Let a function import the file's neighbours, and find its files, while it runs."""
+        has_moved = bool(self.carried) and self.works_in_folder and self.path.parent != Path.cwd()
+        if not self.modules and not has_moved:
             yield
             return
-        with _import_lock:
+        with _import_lock, chdir(self.path.parent) if has_moved else nullcontext():
             hidden = {name: sys.modules[name] for name in self.modules if name in sys.modules}
             sys.modules.update(self.modules)
             try:
@@ -69,16 +102,40 @@ class SelectionFile:
                 sys.modules.update(hidden)
 
 
+def _named_files(code: Sequence[Path], folder: Path) -> list[Path]:
+    """Return the data files in or below the folder whose names the code spells out.
+
+    A name may be one part of a path, and an f-string stands for every name that it could give.
+    """
+    patterns = set()
+    for node in (node for path in code for node in ast.walk(ast.parse(path.read_bytes()))):
+        if isinstance(node, ast.JoinedStr):
+            parts = (
+                glob.escape(str(x.value)) if isinstance(x, ast.Constant) else "*"
+                for x in node.values
+            )
+            patterns.add("".join(parts))
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+            patterns.add(glob.escape(node.value))
+    patterns = {x for x in patterns if re.fullmatch(r"[^/\s\0][^\s\0]{0,200}", x) and ".." not in x}
+    below = ["", *(x for x in patterns if "*" not in x and (folder / x).is_dir())]
+    found = {
+        folder / part / name
+        for part in below
+        for pattern in patterns
+        if re.search(r"[^.]\.\w+$", pattern)
+        for name in glob.glob(pattern, root_dir=folder / part)  # noqa: PTH207
+    }
+    return sorted(
+        x for x in found - set(code) if x.is_file() and x.stat().st_size <= _LARGEST_CARRIED
+    )
+
+
 def _refuse_near_misses(path: Path, namespace: dict[str, Any], names: Sequence[str]) -> None:
     """Refuse a name like one of ours that nothing in the file uses, since it would be ignored."""
     nodes = ast.walk(ast.parse(path.read_bytes()))
     used = {x.id for x in nodes if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Load)}
     for own in sorted(namespace.keys() - used - set(names)):
-        if own in _NOT_APPLIED:
-            raise InputError(
-                f"{path} defines {own}, which would not be applied. Only {', '.join(names)} are. "
-                "Remove it, and put what it does into the input files."
-            )
         if close := difflib.get_close_matches(own.lower(), set(names) - namespace.keys(), 1, 0.9):
             raise InputError(f"{path} defines {own}, which is not used. Call it {close[0]}.")
 

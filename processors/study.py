@@ -1,8 +1,9 @@
 """What is settled about each dataset before any chunk is read. After that, nothing is guessed."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Literal
+import fnmatch
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from jetsieve.errors import InputError
 from jetsieve.inputs.fileset import Metadata
@@ -27,11 +28,28 @@ class DatasetRecord:
     """Without what the files lack."""
     columns: Mapping[str, Column]
     """The job's own: those of the jet table, or of jets and tracks."""
+    metadata: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    """The fileset's, as the user gave it."""
+    process: str | None = None
+
+    @property
+    def users_metadata(self) -> dict[str, Any]:
+        return {**self.metadata, "dataset": self.name}
 
     @property
     def inputs(self) -> dict[str, str]:
         events = {f"the event's {name}": x for name, x in self.layout.events.items()}
         return {name: ", ".join(x.branches) for name, x in (events | dict(self.columns)).items()}
+
+
+def matches(patterns: Iterable[str], dataset: str, process: str | None) -> bool:
+    """Whether any of the names or globs stands for the dataset or for its process.
+
+    Each may also be a list with commas.
+    """
+    names = [dataset] if process is None else [dataset, process]
+    parts = [part.strip() for pattern in patterns for part in (pattern, *pattern.split(","))]
+    return any(x == name or fnmatch.fnmatchcase(name, x) for x in parts for name in names)
 
 
 def is_simulation(metadata: Metadata, layout: Layout, has_truth: bool) -> bool | None:
@@ -65,9 +83,11 @@ def require_same_inputs(dataset: str, first: tuple[str, Inputs], other: tuple[st
                 )
 
 
-def require_clear_roles(records: Iterable[DatasetRecord], named: Iterable[str]) -> None:
+def require_clear_roles(records: Iterable[DatasetRecord], named: Sequence[str]) -> None:
     """Refuse a bare table that would become background beside known simulation: it may be data."""
-    others = [x for x in records if x.role == "background" and x.name not in named]
+    others = [
+        x for x in records if x.role == "background" and not matches(named, x.name, x.process)
+    ]
     presumed = [record.name for record in others if record.is_presumed]
     if presumed and len(presumed) < len(others):
         raise InputError(

@@ -35,10 +35,12 @@ class Weights:
     """(events, variations) on the nominal weight, if there are any variations."""
     event: Integers | None = None
     """With `factors`, each entry's row of them."""
+    shift: int | None = None
+    """If the entries are a shift's, its place among the variations. They then go only there."""
 
     def take(self, index: Integers) -> "Weights":
         event = None if self.event is None else self.event.take(index)
-        return Weights(self.nominal.take(index), self.factors, event)
+        return Weights(self.nominal.take(index), self.factors, event, self.shift)
 
     @functools.cached_property
     def varied(self) -> Floats:
@@ -73,11 +75,10 @@ class Fills(abc.ABC):
         if len(indices) != len(binning.axes):
             raise IndexError(f"{name} has {len(binning.axes)} axes, and was given {list(indices)}.")
         ordered = [indices[axis.name] for axis in binning.axes]
-        self._fill_block(name, NOMINAL, ordered, weights, where)
-        if VARIED not in binning.blocks:
+        if weights.shift is None:
+            self._fill_block(name, NOMINAL, ordered, weights, where)
+        if VARIED not in binning.blocks or (weights.factors is None and weights.shift is None):
             return
-        if weights.factors is None or weights.factors.shape[1] != len(binning.variations) - 1:
-            raise IndexError(f"{name} needs a weight for each of {binning.variations}.")
         ordered = ordered.copy()
         for place, axis in enumerate(binning.axes):
             if isinstance(axis, ScoreBins):
@@ -97,26 +98,29 @@ class GpuFills(Fills):
     def __init__(self, binnings: Binnings, gpu: Any) -> None:
         super().__init__(binnings)
         self._gpu = gpu
-        self._fills: dict[str, dict[tuple[str, str], list[Any]]] = {}
-        self._factors: dict[str, Floats | None] = {}
+        self._fills: dict[tuple[str, int | None], dict[str, list[Any]]] = {}
+        """By block and shift, and then by histogram."""
+        self._factors: Floats | None = None
 
     def _fill_block(
         self, name: str, block: str, indices: list[Any], weights: Weights, where: Mask | None
     ) -> None:
-        own = self._fills.setdefault(block, {}).setdefault((name, block), [])
+        own = self._fills.setdefault((block, weights.shift), {}).setdefault(name, [])
         own.append((indices, weights.nominal, where, weights.event))
-        self._factors[block] = weights.factors if block == VARIED else None
+        if weights.factors is not None:
+            self._factors = weights.factors
 
-    def start(self) -> Callable[[], Contents]:
-        """Launch the fills, and return the function that waits for the histograms."""
+    def start(self) -> Callable[[], list[tuple[Contents, int]]]:
+        """Launch the fills. Return the function that waits for the arguments of `Sums.add`."""
         from jetsieve.kernels.gpu.histograms import Fill, start_filling
 
         collectors = []
-        for block, fills in self._fills.items():
-            shapes = {key: self.binnings[key[0]].shape(block) for key in fills}
-            own = {key: [Fill(*fill) for fill in some] for key, some in fills.items()}
-            collectors.append(start_filling(self._gpu, shapes, own, self._factors[block]))
-        return lambda: {key: x for collect in collectors for key, x in collect().items()}
+        for (block, shift), fills in self._fills.items():
+            shapes = {(name, block): self.binnings[name].shape(block) for name in fills}
+            own = {(name, block): [Fill(*fill) for fill in some] for name, some in fills.items()}
+            factors = self._factors if block == VARIED and shift is None else None
+            collectors.append((start_filling(self._gpu, shapes, own, factors), shift or 0))
+        return lambda: [(collect(), first) for collect, first in collectors]
 
 
 class Sums(Fills):
@@ -130,17 +134,24 @@ class Sums(Fills):
     def _fill_block(
         self, name: str, block: str, indices: list[Any], weights: Weights, where: Mask | None
     ) -> None:
-        columns = weights.nominal.reshape(-1, 1) if block == NOMINAL else weights.varied
+        has_factors = block == VARIED and weights.shift is None
+        columns = weights.varied if has_factors else weights.nominal.reshape(-1, 1)
+        self._histogram(name, block).fill(indices, columns, where, weights.shift or 0)
+
+    def _width(self, name: str, block: str) -> int:
+        return 1 if block == NOMINAL else len(self.binnings[name].variations) - 1
+
+    def _histogram(self, name: str, block: str) -> SparseHistogram:
         if (name, block) not in self._histograms:
             shape = self.binnings[name].shape(block)
-            self._histograms[name, block] = SparseHistogram(shape, columns.shape[1])
-        self._histograms[name, block].fill(indices, columns, where)
+            self._histograms[name, block] = SparseHistogram(shape, self._width(name, block))
+        return self._histograms[name, block]
 
-    def add(self, contents: Contents) -> None:
-        """Add other histograms."""
+    def add(self, contents: Contents, first: int = 0) -> None:
+        """Add other histograms. Those of variations may hold only some, from the `first` on."""
         for (name, block), filled in contents.items():
-            if (name, block) in self._histograms:
-                self._histograms[name, block].add(filled)
+            if (name, block) in self._histograms or filled.sums.shape[1] < self._width(name, block):
+                self._histogram(name, block).add(filled, first)
             else:
                 shape = self.binnings[name].shape(block)
                 self._histograms[name, block] = SparseHistogram.holding(filled, shape)

@@ -1,171 +1,156 @@
-"""The selections and weights that users bring as Python functions."""
+"""The selections, columns, weights and shifts that users bring as Python functions."""
 
-import hashlib
-from collections.abc import Callable, Mapping
-from contextlib import nullcontext
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from typing import Any, TypedDict, Unpack
 
-import awkward as ak
-import numpy as np
-
-from jetsieve.errors import InputError, JetsieveError
-from jetsieve.inputs.chunk import Chunk
-from jetsieve.inputs.columns import Collection
-from jetsieve.kernels.arrays import Floats, Mask
-from jetsieve.kernels.jagged import unpack
+from jetsieve.errors import InputError
+from jetsieve.models.fingerprint import digest, noting_files_read
 from jetsieve.processors.axes import NOMINAL
-from jetsieve.processors.fingerprint import digest, noting_files_read
 from jetsieve.processors.selection_file import SelectionFile
 
-Function = Callable[[Chunk], Any]
+Function = Callable[[Any], Any]
+"""Takes a chunk's `events`."""
 _SELECTIONS = ("select_events", "select_jets")
 
 
-@dataclass(frozen=True)
-class UserOutput:
-    """What the user's functions gave for one chunk."""
+class Analysis(TypedDict, total=False):
+    """What a `--selection` file may define. The processors take the same names."""
 
-    events: Mask
-    jets: ak.Array | None
-    """Over the file's jets."""
-    factors: Floats | None
-    """(events, variations) on the nominal weight, if there are any variations."""
-    files_read: set[str]
+    select_events: Function | None
+    select_jets: Function | None
+    weight: Function | None
+    columns: Mapping[str, Function] | None
+    variations: Mapping[str, str | Function] | None
+    shifts: Mapping[str, Mapping[str, Function]] | None
 
-    def digest(self) -> str:
-        jets = None if self.jets is None else unpack(self.jets, "select_jets")[1]
-        # Single precision, since two machines may round the last bit of a function differently.
-        factors = None if self.factors is None else self.factors.astype(np.float32)
-        parts = (x.tobytes() for x in (self.events, jets, factors) if x is not None)
-        return hashlib.sha256(b"".join(parts)).hexdigest()[:16]
+
+NAMES = tuple(Analysis.__annotations__)
+FOR_TRAINING = (*_SELECTIONS, "weight", "columns")
 
 
 class UserCode:
-    """Each function takes the chunk's branches, as in `lambda events: events.Jet_jetId >= 2`.
+    """A user's functions, from a file and from arguments.
 
-    Args:
-        path: a Python file that defines some of the following.
-        select_events: gives a mask over events.
-        select_jets: gives a mask over the file's jets.
-        variations: factors on the nominal weight, each a branch's name or a function.
+    Attributes:
+        functions: All of them, by the words in which messages name them.
+        columns: The names of the user's columns.
+        variations: For each, the branch that holds its factors, or None if a function does.
+        shifts: For each, the branches and columns that it replaces.
     """
 
-    def __init__(
-        self,
-        path: str | None,
-        select_events: Function | None,
-        select_jets: Function | None,
-        variations: Mapping[str, str | Function] | None,
-    ) -> None:
-        self._file = SelectionFile.run(path, (*_SELECTIONS, "variations")) if path else None
-        defined = self._file.defined if self._file else {}
-        given = {"select_events": select_events, "select_jets": select_jets}
-        self._selections: dict[str, Function] = _joined(path, defined, given)
-        self._selections.pop("variations", None)
-        for name, function in self._selections.items():
+    def __init__(self, path: str | None, **given: Unpack[Analysis]) -> None:
+        self._file = SelectionFile.run(path, NAMES) if path else None
+        self._given = {name: value for name, value in given.items() if value is not None}
+        self._gather()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self._file:
+            self._file = self._file.on_this_machine(NAMES)
+            self._gather()
+
+    @staticmethod
+    def column_key(name: str) -> str:
+        return f"the column {name}"
+
+    @staticmethod
+    def variation_key(name: str) -> str:
+        return f"the variation {name}"
+
+    @staticmethod
+    def shift_key(shift: str, branch: str) -> str:
+        return f"the shift {shift} of {branch}"
+
+    def _gather(self) -> None:
+        single = {name: self._one(name) for name in (*_SELECTIONS, "weight")}
+        self.functions: dict[str, Function] = {k: x for k, x in single.items() if x is not None}
+        columns, variations, shifts = map(self._by_name, ("columns", "variations", "shifts"))
+        self.functions |= {self.column_key(name): x for name, x in columns.items()}
+        for shift, branches in shifts.items():
+            if not isinstance(branches, Mapping) or not branches:
+                raise InputError(
+                    f"The shift {shift} must be a dict from branches to functions, such as "
+                    "{'Jet_pt': lambda events: 1.03 * events.Jet_pt}."
+                )
+            self.functions |= {self.shift_key(shift, name): x for name, x in branches.items()}
+        for key, function in self.functions.items():
             if not callable(function):
-                raise InputError(f"{name} must be a function of the events, not {function!r}.")
-        self.variations: dict[str, str | Function] = _joined(
-            path, _checked(defined.get("variations", {})), _checked(variations or {})
-        )
+                raise InputError(f"{key} must be a function of the events, not {function!r}.")
+        self.checked_for_chunking = set(self.functions) - set(_SELECTIONS)
+
+        for name, factor in variations.items():
+            if callable(factor):
+                self.functions[self.variation_key(name)] = factor
+            elif not isinstance(factor, str):
+                raise InputError(f"The variation {name} must be a branch's name or a function.")
+        for name in (*variations, *shifts):
+            if name == NOMINAL or (name in variations and name in shifts):
+                raise InputError(f"A variation cannot be called {name!r}. Choose another name.")
+        self.columns = tuple(columns)
+        self.variations = {k: None if callable(x) else x for k, x in variations.items()}
+        self.shifts = {name: tuple(branches) for name, branches in shifts.items()}
+
+    def _one(self, name: str) -> Any:
+        defined = self._file.defined.get(name) if self._file else None
+        if defined is not None and name in self._given:
+            raise self._given_twice(name)
+        return self._given.get(name, defined)
+
+    def _by_name(self, kind: str) -> dict[str, Any]:
+        joined: dict[str, Any] = {}
+        for part in (self._file.defined.get(kind) if self._file else None, self._given.get(kind)):
+            if part is None:
+                continue
+            if not isinstance(part, Mapping) or not all(isinstance(name, str) for name in part):
+                raise InputError(f"{kind} must be a dict with a name for each, not {part!r}.")
+            if both := joined.keys() & part.keys():
+                raise self._given_twice(min(both))
+            joined |= part
+        return joined
+
+    def _given_twice(self, name: str) -> InputError:
+        assert self._file
+        return InputError(f"{name} is given, and {self._file.path} defines it too. Keep one.")
+
+    def for_training(self) -> None:
+        """Drop the variations and the shifts, which a fit has no use for."""
+        self.variations, self.shifts = {}, {}
 
     @property
     def has_functions(self) -> bool:
-        return bool(self._selections) or any(map(callable, self.variations.values()))
+        return bool(self.functions)
 
     @property
     def branches(self) -> list[str]:
-        """Those that variations name."""
-        return [factor for factor in self.variations.values() if isinstance(factor, str)]
+        """Those that variations and shifts name."""
+        shifted = (name for names in self.shifts.values() for name in names)
+        factors = filter(None, self.variations.values())
+        return [*factors, *(name for name in shifted if name not in self.columns)]
 
     def describe(self) -> dict[str, Any]:
         """Digests, which change with a function, its helpers or the values that it reaches."""
-        functions = self._selections
-        return {
-            **{
-                name: digest(functions[name]) if name in functions else None for name in _SELECTIONS
-            },
-            "variations": {
-                name: factor if isinstance(factor, str) else digest(factor)
-                for name, factor in self.variations.items()
-            },
-            "file": digest(self._file.digests) if self._file else "",
+        digests = {key: digest(function) for key, function in self.functions.items()}
+        described: dict[str, Any] = {name: digests.pop(name, None) for name in _SELECTIONS}
+        described["variations"] = {
+            name: branch or digests.pop(self.variation_key(name))
+            for name, branch in self.variations.items()
         }
+        return described | digests | {"file": digest(self._file.digests) if self._file else ""}
 
     def selection_digest(self) -> str | None:
         """Of the selections alone; None if there are none."""
-        return digest(sorted(self._selections.items())) if self._selections else None
+        own = sorted((key, x) for key, x in self.functions.items() if key in _SELECTIONS)
+        return digest(own) if own else None
 
-    def apply(self, chunk: Chunk, is_simulation: bool) -> UserOutput:
-        """Call the functions. Collision data has no weights to vary, so its factors are 1."""
-        events, jets, factors, read = np.ones(len(chunk), bool), None, None, set[str]()
+    @contextmanager
+    def running(self) -> Iterator[set[str]]:
+        """The context in which to call the functions. It yields the files that they then read."""
+        read: set[str] = set()
         with (
-            self._file.importable() if self._file else nullcontext(),
+            self._file.at_home() if self._file else nullcontext(),
             noting_files_read(read) if self.has_functions else nullcontext(),
         ):
-            if "select_events" in self._selections:
-                mask = self._mask("select_events", chunk)
-                events = Collection(chunk).fit("select_events", *unpack(mask, "select_events"))
-            if "select_jets" in self._selections:
-                jets = self._mask("select_jets", chunk)
-            if self.variations and is_simulation:
-                factors = self._factors(chunk)
-            elif self.variations:
-                factors = np.ones((len(chunk), len(self.variations)))
-        return UserOutput(events.astype(bool), jets, factors, read - {chunk.source.path})
-
-    def _mask(self, name: str, chunk: Chunk) -> ak.Array:
-        mask = ak.fill_none(_call(self._selections[name], chunk, name), False)
-        flat = unpack(mask, name)[1]
-        if flat.dtype != bool and len(flat):
-            raise chunk.error(f"{name} gave {flat.dtype} values", cure="Return True or False.")
-        return mask
-
-    def _factors(self, chunk: Chunk) -> Floats:
-        factors, events = np.empty((len(self.variations), len(chunk))), Collection(chunk)
-        for row, (name, factor) in zip(factors, self.variations.items(), strict=True):
-            label = f"the variation {name}"
-            array = chunk[factor] if isinstance(factor, str) else _call(factor, chunk, label)
-            row[:] = events.fit(label, *unpack(array, label))
-            if not np.isfinite(row).all():
-                event = int(np.isfinite(row).argmin())
-                raise chunk.error(f"{label} is not finite", event, "Give a factor for every event.")
-        return np.ascontiguousarray(factors.T)
-
-
-def _joined(
-    path: str | None, defined: Mapping[str, Any], given: Mapping[str, Any]
-) -> dict[str, Any]:
-    joined = {name: value for name, value in defined.items() if value is not None}
-    for name, value in given.items():
-        if value is not None:
-            if name in joined:
-                raise InputError(f"{name} is given, and {path} defines it too. Keep one.")
-            joined[name] = value
-    return joined
-
-
-def _checked(variations: Any) -> Mapping[str, str | Function]:
-    if not isinstance(variations, Mapping):
-        raise InputError("variations must be a dict, from each name to a branch or a function.")
-    for name, factor in variations.items():
-        if not isinstance(name, str) or name == NOMINAL:
-            raise InputError(f"A variation cannot be called {name!r}. Choose another name.")
-        if not isinstance(factor, str) and not callable(factor):
-            raise InputError(f"The variation {name} must be a branch's name or a function.")
-    return variations
-
-
-def _call(function: Function, chunk: Chunk, name: str) -> ak.Array:
-    try:
-        result = ak.Array(function(chunk))
-    except (JetsieveError, MemoryError):
-        raise
-    except Exception as error:
-        problem = f"{name} raised {type(error).__name__}: {error}"
-        raise chunk.error(problem, cure="Correct it.") from error
-    if len(result) != len(chunk):
-        problem = f"{name} gave {len(result)} values for {len(chunk)} events"
-        raise chunk.error(problem, cure="Correct it.")
-    return result
+            yield read
+        if self._file:
+            read -= {path for path in read if self._file.carries(path)}

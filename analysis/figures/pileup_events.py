@@ -118,8 +118,8 @@ def distribution(
     words = _look_of(result, name)["label"]
     spectra = {kind.capitalize(): pileup.scores(result, name, kind) for kind in CLASSES[:2]}
     spectra |= {
-        literal(dataset): pileup.scores(result, name, "unlabelled", dataset)
-        for dataset in result.datasets
+        literal(process): pileup.scores(result, name, "unlabelled", datasets)
+        for process, datasets in result.processes.items()
     }
     spectra = _filled(spectra)
     ax = axes_or_new(ax)
@@ -147,8 +147,8 @@ def pass_fraction(
     words = _look_of(result, name)["label"]
     spectra = _filled(
         {
-            literal(dataset): pileup.scores(result, name, CLASSES, dataset)
-            for dataset in result.datasets
+            literal(process): pileup.scores(result, name, CLASSES, datasets)
+            for process, datasets in result.processes.items()
         }
     )
     ax = axes_or_new(ax)

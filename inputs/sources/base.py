@@ -1,13 +1,33 @@
 """What a layout needs of a container: branches by name."""
 
 import abc
+import gc
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import awkward as ak
+import numpy as np
 
 from jetsieve.errors import InputError, JetsieveError, ReadError
 from jetsieve.inputs.sources.remote import timed_out
+
+
+class BranchType(NamedTuple):
+    """Of a branch with a number, or a list of numbers, for each entry."""
+
+    dtype: np.dtype[Any]
+    is_list: bool
+
+    @classmethod
+    def of(cls, form: ak.forms.Form) -> "BranchType | None":
+        """Return None for any other branch."""
+        kind, depth = form.type, 0
+        while isinstance(kind, ak.types.ListType | ak.types.OptionType):
+            kind, depth = kind.content, depth + isinstance(kind, ak.types.ListType)
+        if depth > 1 or not isinstance(kind, ak.types.NumpyType) or kind.parameter("__array__"):
+            return None
+        return cls(np.dtype(kind.primitive), depth == 1)
 
 
 class Source(abc.ABC):
@@ -52,6 +72,12 @@ class Source(abc.ABC):
     @abc.abstractmethod
     def _read(self, names: Sequence[str], start: int, stop: int) -> dict[str, ak.Array]: ...
 
+    def branch_types(self) -> dict[str, BranchType]:
+        """Return the type of each plain branch, without reading any entry."""
+        empty = self.read([name for name in self.names if name not in self.repeated], 0, 0)
+        types = {name: BranchType.of(array.layout.form) for name, array in empty.items()}
+        return {name: kind for name, kind in types.items() if kind}
+
     def generated(self) -> tuple[int, float] | None:
         """The number of events and their weight sum before any skim, if the file says."""
         return None
@@ -88,3 +114,17 @@ def descend(array: ak.Array, name: str) -> ak.Array:
         return array[name]
     first, _, rest = name.partition(".")
     return descend(array[first], rest)
+
+
+@contextmanager
+def without_garbage_collection() -> Iterator[None]:
+    """For describing a thousand branches. That makes a million objects and frees none of them, so
+    Python's searches for cycles would double its time.
+    """
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

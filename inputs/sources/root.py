@@ -8,7 +8,7 @@ import awkward as ak
 import uproot
 
 from jetsieve.errors import InputError
-from jetsieve.inputs.sources.base import Source, reading
+from jetsieve.inputs.sources.base import BranchType, Source, reading, without_garbage_collection
 from jetsieve.inputs.sources.remote import storage_options
 
 _USUAL_TREES = ("Events", "CollectionTree", "EventData")
@@ -61,7 +61,8 @@ class RootSource(Source):
         # Each basket is read once, so uproot's cache of arrays would only hold memory.
         self._file = uproot.open({path: None}, array_cache=None, **options)
         tree = self._choose(tree)
-        self._tree = self._file[tree]
+        with without_garbage_collection():
+            self._tree = self._file[tree]
         self._is_ttree = isinstance(self._tree, uproot.TTree)
         self.container = f"ROOT {'TTree' if self._is_ttree else 'RNTuple'} '{self._tree.name}'"
         self.entries = self._tree.num_entries
@@ -109,6 +110,22 @@ class RootSource(Source):
             name: arrays[name] if name in arrays else self.names[name].array(**span)
             for name in names
         }
+
+    def branch_types(self) -> dict[str, BranchType]:
+        if not self._is_ttree:
+            form = self._tree.to_akform()[0]
+            found = {name: BranchType.of(form.content(name)) for name in form.fields}
+            return {name: kind for name, kind in found.items() if kind and name in self.names}
+        types = {}
+        for name in self.names:
+            interpretation = self.names[name].interpretation
+            is_list = isinstance(interpretation, uproot.AsJagged)
+            numbers = interpretation.content if is_list else interpretation
+            if isinstance(numbers, uproot.interpretation.numerical.Numerical):
+                dtype = numbers.to_dtype
+                if dtype.kind in "fiub" and name not in self.repeated:
+                    types[name] = BranchType(dtype, is_list)
+        return types
 
     def generated(self) -> tuple[int, float] | None:
         with reading(self.path, self.timeout):

@@ -27,6 +27,7 @@ class Feature(NamedTuple):
     compute: Callable[[Operands, Operands, Library], Operand]
     """Takes the tracks' columns, the jets' columns and `xp`. A jet's feature gets no tracks."""
     track_fields: tuple[str, ...] = ()
+    reads_jet_pt: bool = False
 
 
 def _squash(x: Operand) -> Operand:
@@ -57,7 +58,9 @@ TRACK_FEATURES = {
     },
     "log_pt": Feature(lambda track, jet, xp: xp.log(track["pt"])),
     "log_z_error": Feature(lambda track, jet, xp: xp.log(track["z_error"]), ("z_error",)),
-    "pt_share": Feature(lambda track, jet, xp: _squash(track["pt"] * 5 / jet["pt"])),
+    "pt_share": Feature(
+        lambda track, jet, xp: _squash(track["pt"] * 5 / jet["pt"]), reads_jet_pt=True
+    ),
     "delta_r": Feature(
         lambda track, jet, xp: xp.sqrt(
             track["deta"] * track["deta"] + track["dphi"] * track["dphi"]
@@ -122,16 +125,23 @@ class Inputs(Settings):
         """Return the selected tracks as float32, and how many were left out as not finite."""
         return apply_selection(self.selection, tracks)
 
-    def features(self, jets: Columns, tracks: Lists) -> Features:
-        """Compute the inputs of flat `jets` and their selected `tracks`."""
+    def features(self, jets: Columns, tracks: Lists, like: Features | None = None) -> Features:
+        """Compute the inputs of flat `jets` and their selected `tracks`.
+
+        `like` are those of the same jets with another pT, from which the rest is taken.
+        """
         jet = {name: jets[name].astype("f4", copy=False) for name in ("pt", "eta")}
-        seeds = None
-        if self.seeded:
+        seeds = like.seeds if like else None
+        if self.seeded and not like:
             seeds = find_seeds(tracks.offsets, tracks["z"], tracks["z_error"], tracks["pt"])
+        if seeds is not None:
             jet |= seed_columns(seeds)
         beside_tracks = _Repeated(jet, Spread(tracks.offsets, tracks["z"]))
         track_x = [
-            TRACK_FEATURES[name].compute(tracks.columns, beside_tracks, np) for name in self.track
+            like.track_x[row]
+            if like and not feature.reads_jet_pt
+            else feature.compute(tracks.columns, beside_tracks, np)
+            for row, feature in enumerate(TRACK_FEATURES[name] for name in self.track)
         ]
         jet_x = [JET_FEATURES[name].compute({}, jet, np) for name in self.jet]
         return Features(np.stack(jet_x), np.stack(track_x), tracks.offsets, seeds)

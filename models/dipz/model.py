@@ -2,10 +2,10 @@
 
 import functools
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import awkward as ak
 import numpy as np
@@ -37,7 +37,6 @@ class Dipz:
     Get one from `js.load_model`, `js.train_dipz` or `js.import_lwtnn`.
     """
 
-    takes_gpu_arrays: ClassVar[bool] = True
     inputs: Inputs
     network: DeepSets
     output: Output = "gaussian"
@@ -80,29 +79,37 @@ class Dipz:
 
     def estimate(self, jets: Columns, tracks: Lists) -> Estimate:
         """Predict for flat jets and their selected tracks, on their device and with no checks."""
+        return self.estimate_each([jets], tracks)[0]
+
+    def estimate_each(self, versions: Sequence[Columns], tracks: Lists) -> list[Estimate]:
+        """The same for several versions of the same jets, which differ only in their pT."""
         if gpu_of(tracks.offsets):
-            z, sigma, *mixture = self._parts(jets, tracks)
-            return Estimate(z, sigma, *map(np.stack, mixture))
+            found = self._parts(versions, tracks)
+            return [Estimate(z, sigma, *map(np.stack, mixture)) for z, sigma, *mixture in found]
         size = len(tracks)
-        z, sigma = np.empty((2, size), "f4")
-        whole = np.empty((4, COMPONENTS[self.output], size), "f4")
+        points = np.empty((len(versions), 2, size), "f4")
+        mixtures = np.empty((len(versions), 4, COMPONENTS[self.output], size), "f4")
 
         def fill(start: int, stop: int) -> None:
             for first in range(start, stop, _BLOCK_JETS):
                 rows = slice(first, min(first + _BLOCK_JETS, stop))
-                some = {name: jets[name][rows] for name in ("pt", "eta")}
-                z[rows], sigma[rows], *parts = self._parts(some, tracks.slice(first, rows.stop))
-                for target, gaussians in zip(whole, parts, strict=True):
-                    np.stack(gaussians, out=target[:, rows])
+                some = [{name: jets[name][rows] for name in ("pt", "eta")} for jets in versions]
+                found = self._parts(some, tracks.slice(first, rows.stop))
+                for version, (z, sigma, *parts) in enumerate(found):
+                    points[version, 0, rows], points[version, 1, rows] = z, sigma
+                    for target, gaussians in zip(mixtures[version], parts, strict=True):
+                        np.stack(gaussians, out=target[:, rows])
 
         in_parallel(fill, size, _BLOCK_JETS)
-        return Estimate(z, sigma, *whole)
+        return [Estimate(*point, *mixture) for point, mixture in zip(points, mixtures, strict=True)]
 
-    def _parts(self, jets: Columns, tracks: Lists) -> tuple[Any, ...]:
-        """Return the fields of an `Estimate`, with a list entry for each Gaussian."""
-        x = self.inputs.features(jets, tracks)
-        density = decode(self.output, self.network(x.jet_x, x.track_x, x.offsets), x.seeds, np)
-        return *density, evidence(density.weights)
+    def _parts(self, versions: Sequence[Columns], tracks: Lists) -> Iterator[tuple[Any, ...]]:
+        """Yield the fields of an `Estimate` for each, with a list entry for each Gaussian."""
+        x = None
+        for jets in versions:
+            x = self.inputs.features(jets, tracks, x)
+            density = decode(self.output, self.network(x.jet_x, x.track_x, x.offsets), x.seeds, np)
+            yield *density, evidence(density.weights)
 
     @property
     def n_weights(self) -> int:

@@ -60,7 +60,9 @@ def initial_network(architecture: Architecture, rng: np.random.Generator) -> Dee
     return DeepSets(stack(track), stack(jet), head)
 
 
-def loss(output: Output, raw: Tensor, seeds: Tensor, true_z: Tensor) -> Tensor:
+def loss(
+    output: Output, raw: Tensor, seeds: Tensor, true_z: Tensor, weight: Tensor | float = 1.0
+) -> Tensor:
     """The mean negative log-likelihood of `true_z` (mm) under the (outputs, jets) `raw`."""
     density = decode(output, raw.unbind(), seeds, torch)
     weights, means, widths = (torch.stack(list(part)) for part in density[2:])
@@ -70,4 +72,4 @@ def loss(output: Output, raw: Tensor, seeds: Tensor, true_z: Tensor) -> Tensor:
         # The pinball loss is lowest where σ is the 68% quantile of the error.
         excess = ((true_z - density.z).abs().detach() + 1e-6).log() - density.sigma.log()
         total = total + torch.maximum(_ONE_SIGMA * excess, (_ONE_SIGMA - 1) * excess)
-    return total.mean()
+    return (weight * total).mean()

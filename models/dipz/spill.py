@@ -27,6 +27,7 @@ class Block(NamedTuple):
     jet_x: Floats
     seeds: Floats
     true_z: Floats
+    weight: Floats
     counts: Integers
     track_x: Floats
 
@@ -36,6 +37,7 @@ class Block(NamedTuple):
             self.jet_x.take(jets, axis=0),
             self.seeds.take(jets, axis=0),
             self.true_z.take(jets),
+            self.weight.take(jets),
             self.counts.take(jets),
             self.track_x.take(tracks, axis=0),
         )
@@ -47,6 +49,8 @@ class Batch(NamedTuple):
     owner: Integers
     seeds: Floats
     true_z: Floats
+    weight: Floats
+    """On each jet's loss. Their mean over the sample is 1."""
 
 
 class Moments:
@@ -69,13 +73,14 @@ class Moments:
 
 
 class Spill:
-    """A stream of flat jets (`pt`, `eta`, `true_z`) and their tracks, turned into features once."""
+    """A stream of flat jets and their tracks, turned into features once."""
 
     def __init__(
         self, stream: Iterable[tuple[Columns, Lists]], inputs: Inputs, folder: Path
     ) -> None:
         self.jets = self.tracks = 0
         """Counts of the stream's jets with a true z, and of their selected tracks."""
+        self.total_weight = 0.0
         self.jet_moments, self.track_moments = Moments(), Moments()
         self.scales: dict[str, list[Floats]] = {}
         self._blocks: list[tuple[Path, int]] = []
@@ -91,7 +96,8 @@ class Spill:
         return sum(size for _, size in self._blocks)
 
     def _add(self, jets: Columns, tracks: Lists, inputs: Inputs, path: Path) -> None:
-        known = np.flatnonzero(is_measured("true_z", jets["true_z"], [FAR_SENTINEL]))
+        weight = jets["weight"] if "weight" in jets else np.ones(len(tracks))
+        known = np.flatnonzero(is_measured("true_z", jets["true_z"], [FAR_SENTINEL]) & (weight > 0))
         if len(known) == 0:
             return
         offsets, index = take_lists(tracks.offsets, known)
@@ -109,7 +115,9 @@ class Spill:
         )
         seeds = np.zeros((3, SEEDS, len(rows)), np.float32) if x.seeds is None else x.seeds
         true_z = jets["true_z"][rows].astype(np.float32)
-        block = Block(x.jet_x.T, seeds.transpose(2, 0, 1), true_z, np.diff(offsets), x.track_x.T)
+        self.total_weight += float(weight[rows].sum())
+        by_jet = x.jet_x.T, seeds.transpose(2, 0, 1), true_z, weight[rows], np.diff(offsets)
+        block = Block(*by_jet, x.track_x.T)
         self.jet_moments.add(block.jet_x)
         self.track_moments.add(block.track_x)
         np.savez(path, *map(np.ascontiguousarray, block))
@@ -133,6 +141,7 @@ class Spill:
                     parents(offsets[start : stop + 1]),
                     block.seeds[start:stop].transpose(1, 2, 0),
                     block.true_z[start:stop],
+                    (block.weight[start:stop] * (self.rows / self.total_weight)).astype("f4"),
                 )
 
 

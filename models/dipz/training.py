@@ -29,7 +29,10 @@ from jetsieve.progress import progress_bar
 
 logger = logging.getLogger(__name__)
 Stream = Iterable[tuple[Columns, Lists]]
-"""Flat jets with `pt`, `eta` and `true_z`, and their tracks. NaN or -999 there leaves a jet out."""
+"""Flat jets with `pt`, `eta` and `true_z`, any `weight`, and their tracks.
+
+A true z of NaN or -999 leaves a jet out.
+"""
 Affine = tuple[Floats, Floats]
 _Z_UNIT = 50.0
 """mm. A Gaussian output is learnt in this unit, in which the beam spot is about 1 wide."""
@@ -117,9 +120,11 @@ def batch_loss(
     )
 
     def evaluate(batch: Batch) -> Tensor:
-        jet_x, track_x, owner, seeds, true_z = (torch.from_numpy(x).to(device) for x in batch)
+        jet_x, track_x, owner, seeds, true_z, weight = (
+            torch.from_numpy(x).to(device) for x in batch
+        )
         raw = module(jet[1].addcmul(jet_x, jet[0]), track[1].addcmul(track_x, track[0]), owner)
-        return loss(output, out[1].addcmul(raw, out[0]).T, seeds, true_z)
+        return loss(output, out[1].addcmul(raw, out[0]).T, seeds, true_z, weight)
 
     return evaluate
 
@@ -144,6 +149,7 @@ def _optimise(
         [settings.model_dump(mode="json", exclude={"device"}), train.jets, held_out.jets],
         {
             "jet": np.array(units.jet),
+            "weights": np.array([train.total_weight, held_out.total_weight]),
             "track": np.array(units.track),
             "first": network.head[0].weight,
         },

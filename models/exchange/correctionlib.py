@@ -63,14 +63,20 @@ def to_correctionlib(tagger: Tagger[Any]) -> str:
     return json.dumps({"schema_version": 2, "corrections": [correction]}, separators=(",", ":"))
 
 
-def _inputs(tagger: Tagger[Any]) -> list[ExportedInput]:
-    if not isinstance(tagger, Flat):
+def _inputs(tagger: DDT | KNN | CSS | Flat) -> list[ExportedInput]:
+    if tagger.base is None:
         return exported_inputs(tagger, tagger.inputs)
-    kinematics = tagger.settings.mass, tagger.settings.pt
+    kinematics = (
+        (tagger.settings.mass, tagger.settings.pt)
+        if isinstance(tagger, Flat)
+        else tagger.mapped[1:]
+    )
     if isinstance(tagger.base, Variable):
         return exported_inputs(tagger, (*tagger.base.inputs, *kinematics))
     score, *others = exported_inputs(tagger, (_BASE_SCORE, *kinematics))
     words = "The score before flattening; of a network, its ONNX export's logit"
+    if not isinstance(tagger, Flat):
+        words = f"The score of {tagger.base.title}"
     return [score._replace(description=words), *others]
 
 

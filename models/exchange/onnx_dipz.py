@@ -62,7 +62,13 @@ def dipz_to_onnx(model: Dipz) -> bytes:
         "outputs": {"dipz": {"labels": list(scalars), "node_index": 0}},
         "units": {"length": "mm", "momentum": "MeV"},
     }
-    return graph.serialise(outputs, {"gnn_config": json.dumps(config)})
+    ours = {
+        "track_selection": model.track_selection.model_dump(),
+        "training": {k: x for k, x in model.training.items() if k in ("typical", "files")},
+    }
+    return graph.serialise(
+        outputs, {"gnn_config": json.dumps(config), "jetsieve": json.dumps(ours)}
+    )
 
 
 def _input(

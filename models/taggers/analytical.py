@@ -1,6 +1,8 @@
 """Taggers made from one variable: as it is, DDT, and fixed-efficiency k-NN."""
 
+import copy
 import functools
+from dataclasses import replace
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -11,7 +13,8 @@ from jetsieve.errors import InputError
 from jetsieve.kernels.arrays import Floats, Mask
 from jetsieve.kernels.device import gpu_of
 from jetsieve.kernels.neighbours import LEAST_DISTANCE, Neighbours
-from jetsieve.models.taggers.base import Tagger
+from jetsieve.models.protocols import JetTagger, as_tagger
+from jetsieve.models.taggers.base import BASE_SCORE, Tagger, base_score_of, require_finite
 from jetsieve.models.taggers.sample import Sample, covering
 from jetsieve.models.taggers.settings import Range, Side, TaggerSettings
 from jetsieve.models.taggers.table import Columns
@@ -36,10 +39,57 @@ class OneVariable(Tagger[V]):
     """A tagger whose score is one column, or a function of it and of mass and pT."""
 
     _suffix: ClassVar[str] = ""
+    base: JetTagger | None = None
+    """The tagger whose score takes the place of the column, if any does."""
+
+    def _take_base(self, base: JetTagger | str | None, settings: dict[str, Any]) -> dict[str, Any]:
+        """Return the settings, with the variable that `base` stands for."""
+        if base is None and not isinstance(settings.get("variable", ""), str):
+            base = settings.pop("variable")
+        if base is None:
+            return settings
+        if settings.get("variable", BASE_SCORE) != BASE_SCORE:
+            raise InputError("Give a base or a variable, and not both.")
+        if isinstance(base, str):
+            return settings | {"variable": base}
+        self.base = as_tagger("base", copy.copy(base))
+        if settings.get("side") not in (None, self.base.signal_side):
+            raise InputError("`side` is for a column. A tagger knows its own.")
+        return settings | {"variable": BASE_SCORE, "side": self.base.signal_side}
+
+    @property
+    def mapped(self) -> tuple[str, ...]:
+        """The variable, and the columns that the map takes it by."""
+        return self.settings.variable, self.settings.mass, self.settings.pt
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        return self.settings.variable, self.settings.mass, self.settings.pt
+        if self.base is None:
+            return self.mapped
+        return tuple(dict.fromkeys((*self.base.inputs, *self.mapped[1:])))
+
+    def base_score(self, columns: Columns) -> Floats:
+        return base_score_of(self.base, columns)
+
+    def _mapped_columns(self, columns: Columns) -> list[Floats]:
+        if self.base is not None and BASE_SCORE not in columns:
+            columns = {**columns, BASE_SCORE: self.base_score(columns)}
+        return [columns[name] for name in self.mapped]
+
+    def _check_settings(self) -> None:
+        if self.base is None:
+            super()._check_settings()
+
+    def _prepare(self, sample: Sample) -> Sample:
+        """Return the sample with the variable in it, and note which side of that is signal."""
+        if self.base is not None:
+            score = self.base_score(sample.columns)
+            require_finite(self.base, score)
+            sample = replace(sample, columns={**sample.columns, BASE_SCORE: score})
+        if isinstance(self.base, Tagger):
+            self.arrays |= {f"base/{name}": array for name, array in self.base.arrays.items()}
+        self._measure_side(sample)
+        return sample
 
     @property
     def signal_side(self) -> Side:
@@ -58,7 +108,7 @@ class OneVariable(Tagger[V]):
 
     @property
     def title(self) -> str:
-        variable = self.settings.variable
+        variable = self.settings.variable if self.base is None else self.base.title
         return f"{_TITLES.get(variable, variable)} {self._suffix}".strip()
 
     def _measure_side(self, sample: Sample) -> None:
@@ -89,7 +139,7 @@ class Variable(OneVariable[VariableSettings]):
         super().__init__(**settings)
 
     @property
-    def inputs(self) -> tuple[str, ...]:
+    def mapped(self) -> tuple[str, ...]:
         return (self.settings.variable,)
 
     def _fit(self, sample: Sample) -> None:
@@ -123,8 +173,9 @@ class DDT(OneVariable[DDTSettings]):
     _suffix = "DDT"
 
     @takes_settings(DDTSettings)
-    def __init__(self, **settings: Any) -> None:
-        super().__init__(**settings)
+    def __init__(self, base: JetTagger | str | None = None, **settings: Any) -> None:
+        """`base` is the variable's column, or a fitted tagger whose score takes its place."""
+        super().__init__(**self._take_base(base, settings))
 
     @property
     def slope(self) -> float:
@@ -133,8 +184,8 @@ class DDT(OneVariable[DDTSettings]):
         return float(self.arrays["line"][0])
 
     def _fit(self, sample: Sample) -> None:
-        self._measure_side(sample)
-        x, mass, pt, weight = sample.background(*self.inputs)
+        sample = self._prepare(sample)
+        x, mass, pt, weight = sample.background(*self.mapped)
         low, high = self.settings.rho_range
         width = self.settings.bin_width
         rho = np.log(mass.astype(float) ** 2 / pt)
@@ -160,7 +211,7 @@ class DDT(OneVariable[DDTSettings]):
         self.arrays["line"] = line
 
     def compute(self, columns: Columns) -> Floats:
-        x, mass, pt = (columns[name] for name in self.inputs)
+        x, mass, pt = self._mapped_columns(columns)
         mass = mass.astype(float)
         rho = np.log(mass * mass / pt)
         score: Floats = x - self.slope * (rho - self.settings.rho_range[0])
@@ -206,8 +257,9 @@ class KNN(OneVariable[KNNSettings]):
     _suffix = "k-NN"
 
     @takes_settings(KNNSettings)
-    def __init__(self, **settings: Any) -> None:
-        super().__init__(**settings)
+    def __init__(self, base: JetTagger | str | None = None, **settings: Any) -> None:
+        """`base` is the variable's column, or a fitted tagger whose score takes its place."""
+        super().__init__(**self._take_base(base, settings))
 
     def unit_square(self, mass: Floats, pt: Floats) -> Floats:
         """Return (jets, 2): ρ and pT, scaled so that their ranges run from 0 to 1."""
@@ -222,13 +274,13 @@ class KNN(OneVariable[KNNSettings]):
         return across, (pt - pt_low) / (pt_high - pt_low)
 
     def _fit(self, sample: Sample) -> None:
-        self._measure_side(sample)
+        sample = self._prepare(sample)
         settings = self.settings
         efficiency = settings.efficiency or self._usual_efficiency(sample)
         self.training["efficiency"] = efficiency
         level = efficiency if self.signal_side == "low" else 1 - efficiency
 
-        x, mass, pt, weight = sample.background(*self.inputs)
+        x, mass, pt, weight = sample.background(*self.mapped)
         cell = np.floor(self.unit_square(mass, pt) * settings.cells)
         on_grid = self._on_grid(sample, cell)
         occupied, owner = np.unique(cell[on_grid], axis=0, return_inverse=True)
@@ -292,5 +344,5 @@ class KNN(OneVariable[KNNSettings]):
         return cut
 
     def compute(self, columns: Columns) -> Floats:
-        x, mass, pt = (columns[name] for name in self.inputs)
+        x, mass, pt = self._mapped_columns(columns)
         return (x - self._cut(*self._scaled(mass, pt))).astype(np.float32)

@@ -8,13 +8,16 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
+import awkward as ak
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from jetsieve.errors import InputError
 from jetsieve.kernels.arrays import Array, Floats, Mask
 from jetsieve.kernels.device import DeviceName, device_of, get_device, to_host
+from jetsieve.kernels.jagged import Lists
 from jetsieve.models import storage
+from jetsieve.models.fingerprint import digest
 from jetsieve.models.taggers.constituents import CONSTITUENTS
 from jetsieve.models.taggers.origin import (
     Origin,
@@ -32,12 +35,16 @@ from jetsieve.models.taggers.sample import (
     scorable_rows,
 )
 from jetsieve.models.taggers.settings import Kinematics, Range, Side, TaggerSettings
-from jetsieve.models.taggers.table import Columns, from_device, to_device
+from jetsieve.models.taggers.table import Columns, flat_table, from_device, to_device
 from jetsieve.models.taggers.weights import effective_size
 
 __all__ = ["WORKING_POINT", "Kinematics", "Range", "Sample", "Side", "Tagger", "TaggerSettings"]
 
 logger = logging.getLogger(__name__)
+BASE_SCORE = "base's score"
+"""Under this name, a tagger that is built on another may be given what `base_score` returns."""
+USERS_CLASSES: dict[str, "type[Tagger[Any]]"] = {}
+"""Users' subclasses by name. A file holds only the name, so opening it runs nothing."""
 _CHECKED_JETS = 1_000
 """The units are checked on about this many jets."""
 
@@ -57,8 +64,8 @@ class Tagger(abc.ABC, Generic[S]):
         training: The sample's sizes, what was left out, the origin, and how the fit went.
     """
 
-    method: ClassVar[str]
-    settings_class: ClassVar[type[TaggerSettings]]
+    method: ClassVar[str] = "custom"
+    settings_class: ClassVar[type[TaggerSettings]] = TaggerSettings
     fewest: ClassVar[tuple[int, int]] = (0, 1)
     """The signal and background jets that a fit needs."""
     reads_constituents: ClassVar[bool] = False
@@ -66,6 +73,16 @@ class Tagger(abc.ABC, Generic[S]):
     maps_kinematics: ClassVar[bool] = False
     """Whether the score is a map over mass or pT, which other units would silently fall off."""
     settings: S
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if not cls.__module__.startswith("jetsieve."):
+            USERS_CLASSES[cls.__name__] = cls
+
+    @classmethod
+    def from_stored(cls, settings: dict[str, Any], arrays: Mapping[str, Array]) -> Self:
+        """Return a tagger with a file's settings, ready for `restore`."""
+        return cls(**settings)
 
     def __init__(self, **settings: Any) -> None:
         self.settings = self.settings_class(**settings)  # type: ignore[assignment]
@@ -100,6 +117,10 @@ class Tagger(abc.ABC, Generic[S]):
     def digest(self) -> str:
         """A short hash of all that the scores and their side depend on."""
         about = [self.method, self.settings.model_dump(mode="json"), self.training.get("side")]
+        if not type(self).__module__.startswith("jetsieve."):
+            about.append(digest(type(self)))
+        if (base := getattr(self, "base", None)) is not None:
+            return storage.digest([storage.digest(about, self.arrays), base.digest], {})
         return storage.digest(about, self.arrays)
 
     @property
@@ -124,8 +145,9 @@ class Tagger(abc.ABC, Generic[S]):
 
         Args:
             table: A DataFrame, an Arrow table, an Awkward array or a dict of arrays, with a row
-                for each jet. It has the inputs, with masses and momenta in GeV, the `label`, and
-                optionally a `weight`. A name may be in any letter case.
+                for each jet. It has the inputs, with masses and momenta in GeV, and optionally a
+                `weight`. Without a `label`, all jets are background. A name may be in any letter
+                case.
             origin: The branches that the columns were made from, and the selection, as plain
                 JSON. A result's `columns` bring their own. It is kept in `training["origin"]`.
 
@@ -140,7 +162,9 @@ class Tagger(abc.ABC, Generic[S]):
         started = time.perf_counter()
         self.restore({}, {})
         try:
-            sample = self._sample(table, origin_in(table) if origin is None else origin)
+            sample = self._sample(
+                flat_table(table)[0], origin_in(table) if origin is None else origin
+            )
             # The matrices are small, and BLAS threads that wait on a busy machine cost 100 times.
             with threadpool_limits(1, "blas"):
                 self._fit(sample)
@@ -162,26 +186,32 @@ class Tagger(abc.ABC, Generic[S]):
 
     def predict(
         self, table: Any, device: DeviceName = "auto", *, columns: Mapping[str, str] | None = None
-    ) -> Floats:
+    ) -> Any:
         """Score each jet of a table.
 
         A tagger that was fitted on files knows their branches. If the table has those, it reads
         them: for NanoAOD, `msoftdrop` as the mass. Otherwise it reads its `inputs` by name.
 
         Args:
-            table: As for `fit`, but it needs no label.
+            table: As for `fit`, but it needs no label. Or events × jets, such as `events.FatJet`.
             device: Where to compute. `auto` takes a GPU if there is one.
             columns: The table's column for any of the `inputs`, as in {"mass": "msoftdrop"}.
 
         Returns:
-            (jets,) scores, with signal on the `signal_side`. A jet with an input that is not
-            measured gets NaN, which fails every cut.
+            A score for each jet, with signal on the `signal_side`: in NumPy for a table, and
+            events × jets for those. A jet with an input that is not measured gets NaN, which
+            fails every cut.
 
         Example:
             >>> js.taggers.load("ddt").predict({"tau21": [0.3], "mass": [80.0], "pt": [400.0]})
         """
         self.require_fitted()
-        inputs = self._read_inputs(table, columns or {})
+        table, counts = flat_table(table)
+        scores = self._predict(table, device, columns or {})
+        return scores if counts is None else ak.unflatten(scores, counts)
+
+    def _predict(self, table: Any, device: DeviceName, chosen: Mapping[str, str]) -> Floats:
+        inputs = self._read_inputs(table, chosen)
         keep, left_out = scorable_rows(inputs, self.settings)
         if left_out:
             inputs = {name: column[keep] for name, column in inputs.items()}
@@ -209,11 +239,21 @@ class Tagger(abc.ABC, Generic[S]):
 
     def about(self) -> dict[str, Any]:
         """All that its file holds besides the arrays, as plain JSON."""
-        return {
+        about = {
             "method": self.method,
             "settings": self.settings.model_dump(mode="json"),
             "training": self.training,
         }
+        if not type(self).__module__.startswith("jetsieve."):
+            about["class"] = type(self).__name__
+        if (base := getattr(self, "base", None)) is not None:
+            if not isinstance(base, Tagger):
+                raise InputError(
+                    f"A file cannot hold {base.title}, which is your own code. Make it a subclass "
+                    "of js.taggers.Tagger, or export this map to correctionlib."
+                )
+            about["base"] = base.about()
+        return about
 
     def restore(self, arrays: dict[str, Array], training: dict[str, Any]) -> None:
         """Take on the state of a fit, and forget any other."""
@@ -325,27 +365,50 @@ class Tagger(abc.ABC, Generic[S]):
         }
 
 
-def scores_of(
-    tagger: Any, columns: Columns, beside: Array, refusal: Callable[[str], InputError]
-) -> Floats:
+def computes_anywhere(tagger: object) -> bool:
+    """Whether its scores are those of `compute`, and so can be had on either device."""
+    return getattr(type(tagger), "score", None) is Tagger.score
+
+
+def scores_of(tagger: Any, columns: Columns, refusal: Callable[[str], InputError]) -> Floats:
     """Return any tagger's scores as floats, on the device that holds the columns.
 
     Args:
         tagger: One of ours computes there. A user's own gets host arrays, which a GPU waits for.
         columns: At least its inputs.
-        beside: Any array with an entry for each jet.
         refusal: Makes the error for a problem with a user's scores.
     """
-    if getattr(type(tagger), "score", None) is Tagger.score:
-        computed: Floats = tagger.compute(columns)
+    own = {name: columns[name] for name in tagger.inputs}
+    if computes_anywhere(tagger):
+        computed: Floats = tagger.compute(own)
         return computed
-    here, jets = device_of(beside), len(to_host(beside))
-    score = np.asarray(to_host(tagger.score(from_device(columns), here.name)))
+    first: Any = next(iter(own.values()))
+    beside = first.offsets[1:] if isinstance(first, Lists) else first
+    here, on_host = device_of(beside), from_device(own)
+    jets = len(next(iter(on_host.values())))
+    score = np.asarray(to_host(tagger.score(on_host, here.name)))
     if score.shape != (jets,) or score.dtype.kind not in "fiub":
         raise refusal(f"gave {score.dtype} scores of shape {score.shape} for {jets} jets")
     # An unsigned integer could not be negated.
     placed: Floats = here.put_beside(score.astype(np.result_type(score, "f4"), copy=False), beside)
     return placed
+
+
+def base_score_of(base: Any, columns: Columns) -> Floats:
+    """Return the scores of a tagger that another is built on."""
+
+    def refusal(problem: str) -> InputError:
+        return InputError(f"{base.title} {problem}. Its score must return one number for each jet.")
+
+    return scores_of(base, columns, refusal)
+
+
+def require_finite(base: Any, score: Floats) -> None:
+    if not np.isfinite(score).all():
+        raise InputError(
+            f"{base.title} gave no finite score for {(~np.isfinite(score)).sum()} jets. Leave "
+            "those out of the table."
+        )
 
 
 def orient(score: Floats, side: Side) -> Floats:

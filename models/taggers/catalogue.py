@@ -9,16 +9,17 @@ from jetsieve.errors import InputError
 from jetsieve.kernels.arrays import Array
 from jetsieve.models import storage
 from jetsieve.models.taggers.analytical import DDT, KNN, Variable
-from jetsieve.models.taggers.base import Tagger
+from jetsieve.models.taggers.base import USERS_CLASSES, Tagger
 from jetsieve.models.taggers.boosting import AdaBoost, UBoost
 from jetsieve.models.taggers.css import CSS
 from jetsieve.models.taggers.flat import Flat
 from jetsieve.models.taggers.migration import from_format_1
 from jetsieve.models.taggers.neural import ANN, NN, DisCo, MoDe, Planing
+from jetsieve.models.taggers.wrapped import Model
 
 logger = logging.getLogger(__name__)
 _KINDS: tuple[type[Tagger[Any]], ...] = (
-    Variable, DDT, KNN, CSS, NN, ANN, AdaBoost, UBoost, Planing, DisCo, MoDe, Flat,
+    Variable, DDT, KNN, CSS, NN, ANN, AdaBoost, UBoost, Planing, DisCo, MoDe, Model, Flat,
 )  # fmt: skip
 METHODS = {kind.method: kind for kind in _KINDS}
 SHIPPED_TAGGERS = storage.SHIPPED / "taggers"
@@ -67,12 +68,19 @@ def load_folder(folder: str | Path) -> dict[str, Tagger[Any]]:
             f"{folder} holds no taggers. Give the folder that 'jetsieve train taggers' wrote."
         )
     taggers = {path.name.removesuffix(storage.SUFFIX): load(path) for path in paths}
-    return dict(sorted(taggers.items(), key=lambda item: list(METHODS).index(item[1].method)))
+    order = {method: place for place, method in enumerate(METHODS)}
+    return dict(sorted(taggers.items(), key=lambda item: order.get(item[1].method, len(order))))
 
 
 def _rebuild(about: Mapping[str, Any], arrays: dict[str, Array], version: int) -> Tagger[Any]:
     method, settings = about["method"], dict(about["settings"])
-    if method not in METHODS:
+    kind = USERS_CLASSES.get(about["class"]) if "class" in about else METHODS.get(method)
+    if kind is None and "class" in about:
+        raise InputError(
+            f"This tagger is a {about['class']}, which is a class of your own. Import that first, "
+            "or define it in the --selection file."
+        )
+    if kind is None:
         raise InputError(
             f"This jetsieve knows no tagger of the method '{method}', only {', '.join(METHODS)}. "
             "Open the file with the code that wrote it."
@@ -83,7 +91,7 @@ def _rebuild(about: Mapping[str, Any], arrays: dict[str, Array], version: int) -
         of_base = {name.removeprefix("base/"): arrays.pop(name) for name in nested}
         settings["base"] = base = _rebuild(about["base"], of_base, version)
         arrays |= {f"base/{name}": array for name, array in base.arrays.items()}
-    tagger = METHODS[method](**settings)
+    tagger = kind.from_stored(settings, arrays)
     tagger.restore(from_format_1(method, arrays) if version == 1 else arrays, about["training"])
     return tagger
 

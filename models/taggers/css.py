@@ -10,6 +10,7 @@ from jetsieve.errors import InputError
 from jetsieve.kernels.arrays import Floats, Integers
 from jetsieve.kernels.device import device_of
 from jetsieve.kernels.interpolation import along_rows
+from jetsieve.models.protocols import JetTagger
 from jetsieve.models.taggers.analytical import OneVariable, VariableSettings
 from jetsieve.models.taggers.sample import Sample
 from jetsieve.models.taggers.settings import Range
@@ -75,11 +76,12 @@ class CSS(OneVariable[CSSSettings]):
     _suffix = "CSS"
 
     @takes_settings(CSSSettings)
-    def __init__(self, **settings: Any) -> None:
-        super().__init__(**settings)
+    def __init__(self, base: JetTagger | str | None = None, **settings: Any) -> None:
+        """`base` is the variable's column, or a fitted tagger whose score takes its place."""
+        super().__init__(**self._take_base(base, settings))
 
     @property
-    def inputs(self) -> tuple[str, ...]:
+    def mapped(self) -> tuple[str, ...]:
         return self.settings.variable, self.settings.mass
 
     @property
@@ -105,7 +107,7 @@ class CSS(OneVariable[CSSSettings]):
         )
 
     def _fit(self, sample: Sample) -> None:
-        self._measure_side(sample)
+        sample = self._prepare(sample)
         settings = self.settings
         shapes = self._measure_shapes(sample, settings.smoothing)
         within = (shapes.mass_bins >= 0) & (shapes.mass_bins < settings.mass_bins)
@@ -143,7 +145,7 @@ class CSS(OneVariable[CSSSettings]):
 
     def _measure_shapes(self, sample: Sample, smoothing: float) -> _Shapes:
         settings = self.settings
-        x, mass, weight = sample.background(*self.inputs)
+        x, mass, weight = sample.background(*self.mapped)
         place, mass_place = self._in_bins(x, mass)
         inside = (place >= 0) & (place < _BINS)
         if 1 - inside.mean() > _MOST_OUTSIDE and not settings.is_given("variable_range"):
@@ -184,7 +186,7 @@ class CSS(OneVariable[CSSSettings]):
         return float(alpha), (terms @ coefficients).clip(0, 1)
 
     def compute(self, columns: Columns) -> Floats:
-        place, mass_place = self._in_bins(*(columns[name] for name in self.inputs))
+        place, mass_place = self._in_bins(*self._mapped_columns(columns))
         maps = device_of(place).constant(self.arrays["maps"])
         moved = along_rows(maps, mass_place + self.bins_below, place)
         low, high = self.settings.variable_range

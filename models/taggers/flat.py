@@ -4,15 +4,19 @@ import copy
 from collections.abc import Collection, Mapping
 from typing import Any, Self
 
-import numpy as np
-
 from jetsieve.errors import InputError
 from jetsieve.kernels.arrays import Floats
 from jetsieve.kernels.substructure import MULTIPLICITY, VARIABLES
-from jetsieve.models import storage
 from jetsieve.models.protocols import JetTagger, as_tagger, training_record
 from jetsieve.models.taggers.analytical import Variable
-from jetsieve.models.taggers.base import Tagger, orient, scores_of
+from jetsieve.models.taggers.base import (
+    BASE_SCORE,
+    Tagger,
+    base_score_of,
+    computes_anywhere,
+    orient,
+    require_finite,
+)
 from jetsieve.models.taggers.conditional_cdf import CdfTable, fit_cdf
 from jetsieve.models.taggers.constituents import CONSTITUENTS
 from jetsieve.models.taggers.neural import Neural, Planing
@@ -85,10 +89,6 @@ class Flat(Tagger[TaggerSettings]):
         return tuple(dict.fromkeys((*self.base.inputs, self.settings.mass, self.settings.pt)))
 
     @property
-    def digest(self) -> str:
-        return storage.digest([super().digest, self.base.digest], {})
-
-    @property
     def table(self) -> CdfTable:
         """The fitted map."""
         return CdfTable(*(self.arrays[name] for name in CdfTable._fields))
@@ -120,26 +120,15 @@ class Flat(Tagger[TaggerSettings]):
 
         A network's is its logit, which does not saturate.
         """
-        if isinstance(self.base, Neural):
+        if isinstance(self.base, Neural) and computes_anywhere(self.base):
             return self.base.logit(columns)
-
-        def refusal(problem: str) -> InputError:
-            return InputError(
-                f"{self.base.title} {problem}. Its score must return one number for each jet."
-            )
-
-        score = scores_of(self.base, columns, columns[self.settings.mass], refusal)
-        return orient(score, self.base.signal_side)
+        return orient(base_score_of(self.base, columns), self.base.signal_side)
 
     def _fit(self, sample: Sample) -> None:
         settings = self.settings
         mass, pt, weight = sample.background(settings.mass, settings.pt)
         score = self.base_score(sample.columns)[~sample.signal]
-        if not np.isfinite(score).all():
-            raise InputError(
-                f"{self.base.title} gave no finite score for {(~np.isfinite(score)).sum()} "
-                "background jets. Leave those out of the table."
-            )
+        require_finite(self.base, score)
         table = fit_cdf(score, mass, pt, weight, (settings.mass_range, settings.pt_range))
         self.arrays |= table._asdict()
         if isinstance(self.base, Tagger):
@@ -147,15 +136,8 @@ class Flat(Tagger[TaggerSettings]):
 
     def compute(self, columns: Columns) -> Floats:
         mass, pt = columns[self.settings.mass], columns[self.settings.pt]
-        return self.table(self.base_score(columns), mass, pt)
-
-    def about(self) -> dict[str, Any]:
-        if not isinstance(self.base, Tagger):
-            raise InputError(
-                f"A file cannot hold {self.base.title}, which is your own code. Add its score to "
-                "the table and fit Flat to that column, or export this map to correctionlib."
-            )
-        return super().about() | {"base": self.base.about()}
+        score = columns[BASE_SCORE] if BASE_SCORE in columns else self.base_score(columns)
+        return self.table(score, mass, pt)
 
 
 def _shared_settings(base: object) -> dict[str, Any]:

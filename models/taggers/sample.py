@@ -106,7 +106,10 @@ def make_sample(
             inside = (columns[name] >= low) & (columns[name] <= high)
             left_out |= leave_out(f"outside_{setting}", keep, inside)
 
-    label = column_of(table, settings.label) if settings.label else np.zeros(len(keep))
+    label_name = (
+        settings.label if settings.is_changed("label") else spelling("label", names_in(table))
+    )
+    label = column_of(table, label_name) if label_name else np.zeros(len(keep))
     weight_name = settings.weight or spelling("weight", names_in(table))
     weight = column_of(table, weight_name).astype(float) if weight_name else np.ones(len(keep))
     require_one_length({**columns, "label": label, "weight": weight})

@@ -38,7 +38,7 @@ class TaggerSettings(Kinematics):
     pt_range: PositiveRange = Kinematics().pt_range
     """Of the pT, in GeV, in the same way."""
     label: str | None = "label"
-    """The column with 1 for signal and 0 for background. None says that all are background."""
+    """The column with 1 for signal and 0 for background. Without one, all are background."""
     weight: str | None = None
     """The column of weights: by default `weight` in any letter case, if there is one."""
 

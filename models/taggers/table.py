@@ -7,7 +7,7 @@ import awkward as ak
 import numpy as np
 
 from jetsieve.errors import InputError
-from jetsieve.kernels.arrays import Floats, Mask
+from jetsieve.kernels.arrays import Floats, Integers, Mask
 from jetsieve.kernels.counts import Count
 from jetsieve.kernels.device import Device, count, gpu_of, maybe, to_host
 from jetsieve.kernels.jagged import Lists
@@ -55,6 +55,21 @@ def names_in(table: Any) -> list[str]:
     )
 
 
+def flat_table(table: Any) -> tuple[Any, Integers | None]:
+    """Return events × jets as a table and each event's number of jets; any other table as it is."""
+    if isinstance(table, Mapping):
+        lists = [x for name, x in table.items() if name != CONSTITUENTS and isinstance(x, ak.Array)]
+        if not lists or min(x.ndim for x in lists) < 2:
+            return table, None
+        try:
+            table = ak.zip(dict(table), depth_limit=2)
+        except ValueError:
+            raise InputError(f"The columns {', '.join(table)} must have the same jets.") from None
+    if not isinstance(table, ak.Array) or table.ndim < 2 or not table.fields:
+        return table, None
+    return ak.flatten(table), ak.fill_none(ak.num(table), 0).to_numpy()
+
+
 def spelling(name: str, present: Collection[str]) -> str | None:
     """Return a column's name as the table spells it: as given, or else in another letter case."""
     if name in present:
@@ -89,7 +104,9 @@ def column_of(table: Any, name: str) -> Floats:
 
 
 def _as_floats(column: Any) -> Floats:
-    array = np.asanyarray(column.to_numpy() if isinstance(column, ak.Array) else to_host(column))
+    array = np.asanyarray(
+        ak.materialize(column).to_numpy() if isinstance(column, ak.Array) else to_host(column)
+    )
     if array.dtype != np.float32:
         array = array.astype(float, copy=False)
     filled: Floats = np.ma.filled(array, np.nan)

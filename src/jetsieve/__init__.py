@@ -11,6 +11,7 @@ from jetsieve.errors import InputError, JetsieveError, MissingExtraError, ReadEr
 if TYPE_CHECKING:
     from jetsieve import plot, taggers
     from jetsieve.analysis.dipz_training import train_dipz
+    from jetsieve.analysis.friend_export import export_friends
     from jetsieve.analysis.inspection import inspect
     from jetsieve.analysis.root_export import export_root
     from jetsieve.analysis.summary import summarise
@@ -22,10 +23,12 @@ if TYPE_CHECKING:
     from jetsieve.models.dipz.model import load_model
     from jetsieve.models.exchange.export import export_model
     from jetsieve.models.exchange.lwtnn import import_lwtnn
+    from jetsieve.models.onnx_z_model import OnnxZModel
     from jetsieve.processors.decorrelation import DecorrelationProcessor
     from jetsieve.processors.discriminants import llr, mlpl
     from jetsieve.processors.jet_shapes import substructure
     from jetsieve.processors.pileup import PileupProcessor
+    from jetsieve.processors.smearing import normal
     from jetsieve.running import run
     from jetsieve.samples import sample
     from jetsieve.simulation.production import simulate
@@ -33,8 +36,10 @@ if TYPE_CHECKING:
 _MODULES = ("plot", "taggers")
 _HOMES = {
     "DecorrelationProcessor": "processors.decorrelation",
+    "OnnxZModel": "models.onnx_z_model",
     "PileupProcessor": "processors.pileup",
     "Result": "execution.result",
+    "export_friends": "analysis.friend_export",
     "export_model": "models.exchange.export",
     "export_root": "analysis.root_export",
     "import_lwtnn": "models.exchange.lwtnn",
@@ -45,6 +50,7 @@ _HOMES = {
     "load_result": "execution.store",
     "merge": "execution.merging",
     "mlpl": "processors.discriminants",
+    "normal": "processors.smearing",
     "read": "inputs.events",
     "run": "running",
     "sample": "samples",
@@ -59,9 +65,11 @@ __all__ = [
     "InputError",
     "JetsieveError",
     "MissingExtraError",
+    "OnnxZModel",
     "PileupProcessor",
     "ReadError",
     "Result",
+    "export_friends",
     "export_model",
     "export_root",
     "import_lwtnn",
@@ -72,6 +80,7 @@ __all__ = [
     "load_result",
     "merge",
     "mlpl",
+    "normal",
     "plot",
     "read",
     "run",

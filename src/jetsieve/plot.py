@@ -13,6 +13,7 @@ from jetsieve.analysis.figures.style import style
 from jetsieve.analysis.figures.tagger_masses import efficiency_vs_mass, mass_spectra
 from jetsieve.analysis.figures.taggers import diagnostic
 from jetsieve.analysis.figures.training import loss_curves
+from jetsieve.analysis.figures.variations import variations
 from jetsieve.execution.result import Names, Result, require_result
 
 __all__ = [
@@ -33,6 +34,7 @@ __all__ = [
     "robustness",
     "roc",
     "style",
+    "variations",
 ]
 
 

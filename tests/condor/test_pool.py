@@ -69,7 +69,7 @@ def gate(folder, action):
     (folder / "gate.py").write_text(
         f"import os, pathlib, time\nhere = pathlib.Path({str(folder)!r})\ndef ad(): return "
         "open(os.environ['_CONDOR_JOB_AD']).read()\ndef select_events(events):\n    if "
-        "events.start == 500 and not (here / 'open').exists():\n        (here / "
+        "events.metadata['entrystart'] == 500 and not (here / 'open').exists():\n        (here / "
         f"'reached').write_text(os.environ['_CONDOR_JOB_AD'])\n        {action}\n    return "
         "events.event > 0\n"
     )

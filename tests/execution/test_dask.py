@@ -120,7 +120,7 @@ def test_another_version_on_a_worker_is_refused(client, monkeypatch):
 
 def test_a_killed_worker_changes_nothing(client, result, tmp_path):
     def die_once(events):
-        if events.start == 700 and not (tmp_path / "died").exists():
+        if events.metadata["entrystart"] == 700 and not (tmp_path / "died").exists():
             (tmp_path / "died").touch()
             os.kill(os.getpid(), signal.SIGKILL)
         return events.event > 0

@@ -54,7 +54,8 @@ def chunks_read(monkeypatch):
 def test_a_stopped_driver_resumes(tmp_path, expected, chunks_read, how):
     out, gate = tmp_path / "out", tmp_path / "cuts.py"
     gate.write_text(
-        "import pathlib, time\ndef select_events(events):\n    if events.start >= 900 and not "
+        "import pathlib, time\ndef select_events(events):\n"
+        "    if events.metadata['entrystart'] >= 900 and not "
         f"(mark := pathlib.Path({str(tmp_path / 'reached')!r})).exists():\n        mark.touch(); "
         "time.sleep(60)\n    return events.event > 0\n"
     )

@@ -272,10 +272,8 @@ def test_a_selection_file_may_have_helpers_and_no_near_misses(tmp_path):
 def test_a_selection_file_defines_nothing_that_would_be_ignored(tmp_path, name):
     path = tmp_path / "cuts.py"
     path.write_text(f"{name} = 2\ndef select_events(events): return events.event > 0")
-    with pytest.raises(js.InputError, match=f"{name}, which would not be applied"):
+    with pytest.raises(js.InputError, match=f"{name} must be a"):
         quick_pileup(selection=str(path))
-    path.write_text(f"{name} = 2\ndef select_events(events): return events.event > {name}")
-    assert run(quick_pileup(selection=str(path)), TTBAR).counts["ttbar"]["events_selected"] == 1498
 
 
 def test_a_users_changes_to_a_runners_histograms_survive_a_sum():

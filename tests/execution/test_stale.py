@@ -156,7 +156,7 @@ class Interruption:
         self.armed, self.log = folder / "armed", folder / "log"
 
     def __call__(self, events):
-        if events.start >= 200 and self.armed.exists():
+        if events.metadata["entrystart"] >= 200 and self.armed.exists():
             self.armed.unlink()
             raise KeyboardInterrupt
         with self.log.open("a") as log:

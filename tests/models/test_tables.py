@@ -215,7 +215,7 @@ def test_knn_settles_ties_as_a_tree_does():
     np.testing.assert_allclose(tagger.cut_at(places), expected, rtol=1e-12)
 
 
-@pytest.mark.parametrize("name", [x for x in T.__all__ if x[0].isupper() and x != "Tagger"])
+@pytest.mark.parametrize("name", [x for x in T.__all__ if x[0].isupper() and "Tagger" not in x])
 def test_help_shows_every_option(name):
     kind = getattr(T, name)
     unused = {"alpha", "flatten", "efficiency", "neighbours"} if kind is T.AdaBoost else set()

@@ -17,7 +17,7 @@ from jetsieve.errors import InputError
 from jetsieve.settings import Settings, read_mapping
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
-_KEPT_WHOLE = ("mlpl", "llr", "signal", "background", "validation")
+_KEPT_WHOLE = ("mlpl", "llr", "signal", "background", "validation", "friends")
 """Other lists may also be typed with commas. These hold commas, or users' names that might."""
 
 inputs = click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
@@ -29,6 +29,11 @@ def output(words: str) -> Decorator:
     )
 
 
+def refuse_existing(file: Path, overwrite: bool) -> None:
+    if file.is_dir() or (file.exists() and not overwrite):
+        raise InputError(f"{file} exists already. Choose another name, or use --overwrite.")
+
+
 def new_file(words: str) -> Decorator:
     """`-o FILE`, which must not exist without `--overwrite`."""
 
@@ -37,10 +42,7 @@ def new_file(words: str) -> Decorator:
         @click.option("--overwrite", is_flag=True, help="Replace that file.")
         @functools.wraps(command)
         def checked(output: Path, overwrite: bool, **given: Any) -> None:
-            if output.is_dir() or (output.exists() and not overwrite):
-                raise InputError(
-                    f"{output} exists already. Choose another name, or use --overwrite."
-                )
+            refuse_existing(output, overwrite)
             command(output=output, **given)
 
         return checked

@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+from jetsieve.analysis.friend_export import export_friends
 from jetsieve.analysis.publish import Publishing, publish
 from jetsieve.analysis.root_export import export_root
 from jetsieve.cli import options
@@ -38,7 +39,19 @@ def merge(parts: tuple[Path, ...], output: Path, overwrite: bool, settings: dict
 
 @click.command()
 @click.argument("folder", type=click.Path(path_type=Path), metavar="DIR")
-@options.new_file("The ROOT file.")
-def export(folder: Path, output: Path) -> None:
-    """Write the histograms of the result in DIR as ROOT histograms."""
+@click.option(
+    "--format",
+    type=click.Choice(["root", "friend"]),
+    default="root",
+    help="root: the histograms. friend: the saved scores, as a friend tree of each input.",
+)
+@options.output("The ROOT file or, for friends, a folder.")
+@click.option("--overwrite", is_flag=True, help="Replace what is there.")
+def export(folder: Path, format: str, output: Path, overwrite: bool) -> None:
+    """Write the result in DIR for other tools."""
+    if format == "friend":
+        written = export_friends(load_result(folder), output, overwrite)
+        click.echo(f"Wrote {len(written)} friends to {output}")
+        return
+    options.refuse_existing(output, overwrite)
     click.echo(f"Wrote {len(export_root(load_result(folder), output))} histograms to {output}")

@@ -13,6 +13,7 @@ import pickle
 import site
 import sys
 import sysconfig
+import traceback
 import types
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -37,6 +38,13 @@ _LARGEST_HASHED = 2**27
 def is_users_file(path: str | None) -> bool:
     """False for what is installed, and for the system's own files."""
     return bool(path) and not str(path).startswith((*_LIBRARY_FOLDERS, "<frozen"))
+
+
+def place_of(error: Exception) -> str:
+    """Return the user's own file and line that are nearest to the error, in brackets."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if is_users_file(frame.filename)]
+    return f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""
 
 
 def file_digest(path: str | Path) -> str | None:
