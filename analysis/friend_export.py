@@ -175,6 +175,11 @@ def _pileup_branches(
         f"{jets.prefix}dipz_z": jets.scatter(event, index, z),
         f"{jets.prefix}dipz_sigma": jets.scatter(event, index, sigma),
     }
+    if any(name.startswith("association") for name in discriminants(result)):
+        branches[f"{jets.prefix}association"] = jets.scatter(
+            event, index, lists("jet_association")[1]
+        )
+        branches["vertex_z"] = _column(rows, "vertex_z")
     for name in discriminants(result):
         kind, n, m = name.rsplit("_", 2)
         if kind != "median_mlpl":

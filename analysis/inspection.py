@@ -58,7 +58,9 @@ def inspect(path: str | Path, layout: str | Path | Layout | None = None) -> str:
         ]
         try:
             fitted = layout_for(source, given)
-        except InputError:
+        except InputError as error:
+            if "Event.ProcTime" in source.names:
+                return f"{lines[0]}\n{error}"
             return "\n".join([f"# {lines[0]}", *_draft(chunk)])
         lines += [
             f"Layout: {fitted.name}",

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jetsieve.analysis import jet_checks, trigger_study
 from jetsieve.analysis import tables as text
+from jetsieve.analysis.rates import is_biased, signal_datasets
 from jetsieve.analysis.roc import Roc, roc_of
 from jetsieve.analysis.spectrum import Spectrum, edges_of, effective_size, fraction, select
 from jetsieve.analysis.tables import Table
@@ -15,6 +17,7 @@ from jetsieve.execution.result import Names, Result, require_result
 from jetsieve.inputs.selection import JetSelection
 from jetsieve.kernels.arrays import Floats
 from jetsieve.processors.axes import NOMINAL
+from jetsieve.processors.cuts import NAME, Discriminant
 from jetsieve.processors.pileup_histograms import CLASSES, ESTIMATORS, SCORE_EDGES
 from jetsieve.processors.trigger import parse_trigger, spell_trigger
 
@@ -29,14 +32,14 @@ ESTIMATOR_LABELS = dict(
         strict=True,
     )
 )
-_SCORE = re.compile(r"(mlpl|llr|median_mlpl)_(\d+)_(\d+|all)")
-_KINDS = {"mlpl": "MLPL", "llr": "LLR", "median_mlpl": "Median-z baseline"}
 
 
 def discriminants(result: Result) -> dict[str, str]:
     """The result's discriminants, each with its name in words."""
-    matches = filter(None, map(_SCORE.fullmatch, require_result(result, "pileup").binnings))
-    return {match[0]: f"{_KINDS[match[1]]}({match[2]}, {match[3]})" for match in matches}
+    names = [x for x in require_result(result, "pileup").binnings if re.fullmatch(NAME, x)]
+    if not any(counts["jets_associated"] for counts in result.counts.values()):
+        names = [name for name in names if not name.startswith("association")]
+    return {name: Discriminant.named(name).words for name in names}
 
 
 def scores(
@@ -145,6 +148,9 @@ def working_points(result: Result, name: str) -> list[dict[str, Any]]:
         row["is_reached"] = bool(np.isfinite(signal.position_for(row["efficiency"])))
         if kind == "mlpl":
             row["trigger"] = spell_trigger(row["cut"], int(n), None if m == "all" else int(m), jets)
+        if row.get("trigger") and (datasets := signal_datasets(result)):
+            cut = parse_trigger(row["trigger"]).cut
+            row["trigger_efficiency"] = pass_fraction(result, name, cut, datasets)[0]
     return rows
 
 
@@ -173,26 +179,15 @@ def _cuts_for_fractions(spectrum: Spectrum, full_bins: FullBins) -> dict[str, fl
     }
 
 
-def trigger_decisions(result: Result) -> dict[str, Any]:
-    trigger, input_rate = parse_trigger(result.settings["trigger"]), result.settings["input_rate"]
-
-    def passing(kind: str | tuple[str, ...], datasets: Names = None) -> dict[str, Floats]:
-        sums = select(result, "trigger", datasets, NOMINAL, **{"class": kind})
-        value, error = fraction(sums[1], sums.sum(axis=0))
-        return {"value": value, "error": error}
-
-    fractions = {name: passing(CLASSES, members) for name, members in result.groups.items()}
-    summary = {
-        "name": trigger.name,
-        "cut": trigger.cut,
-        "efficiency": passing("signal"),
-        "background_efficiency": passing("background"),
-        "pass_fraction": fractions,
-    }
-    if input_rate:
-        summary["rate_hz"] = {
-            name: {key: x * input_rate for key, x in own.items()} for name, own in fractions.items()
-        }
+def _trigger(result: Result, figures: dict[str, Any]) -> dict[str, Any]:
+    """Take the trigger's entry among the `cuts`."""
+    trigger = parse_trigger(result.settings["trigger"])
+    sums = select(result, "trigger", None, NOMINAL, **{"class": "background"})
+    value, error = fraction(sums[1], sums.sum(axis=0))
+    summary = {"name": trigger.name, "cut": trigger.cut, **figures}
+    summary["background_efficiency"] = {"value": value, "error": error}
+    if "rate_hz" in figures:
+        summary["rate_hz"] = summary.pop("rate_hz_by_dataset")
     return summary
 
 
@@ -200,6 +195,7 @@ def summarise(result: Result) -> dict[str, Any]:
     events = select(result, "events")
     summary: dict[str, Any] = {
         "signal_jets": result.settings["signal_jets"],
+        "is_biased": is_biased(result),
         "effective_events": {
             kind: effective_size(events[CLASSES.index(kind)]) for kind in ("signal", "background")
         },
@@ -209,13 +205,14 @@ def summarise(result: Result) -> dict[str, Any]:
             for name, label in discriminants(result).items()
         },
     }
+    summary |= trigger_study.summarise(result) | jet_checks.summarise(result)
     if result.settings["trigger"]:
-        summary["trigger"] = trigger_decisions(result)
+        summary["trigger"] = _trigger(result, list(summary["cuts"].values())[-1])
     return summary
 
 
 def notes(result: Result, summary: dict[str, Any]) -> list[str]:
-    found = []
+    found = trigger_study.notes(result, summary) + jet_checks.notes(result, summary)
     for name, members in result.processes.items():
         jets = summary["jets"][name]
         if jets and sum(result.counts[x]["jets_with_truth"] for x in members) >= 200:
@@ -242,14 +239,9 @@ def notes(result: Result, summary: dict[str, Any]) -> list[str]:
 
 
 def tables(summary: dict[str, Any]) -> list[Table]:
-    found = _cut_tables(summary)
-    if trigger := summary.get("trigger"):
-        rows = [["Signal efficiency", text.with_error(**trigger["efficiency"])]]
-        for name, passing in text.by_process(summary, trigger["pass_fraction"]):
-            rows.append([f"Pass fraction of {name}", text.with_error(**passing)])
-        for name, rate in text.by_process(summary, trigger.get("rate_hz", {})):
-            rows.append([f"Rate of {name} [Hz]", text.with_error(**rate)])
-        found.append(Table(f"Trigger {trigger['name']}", ["", "Value"], rows))
+    found = [*trigger_study.tables(summary), *_cut_tables(summary), *jet_checks.tables(summary)]
+    if summary["is_biased"]:
+        found = [x._replace(title=f"{x.title}. BIASED: pile-up tracks were removed") for x in found]
     rows = [
         [
             name,
@@ -278,18 +270,26 @@ def _cut_tables(summary: dict[str, Any]) -> list[Table]:
         header = ["Discriminant", *(f"{passing:.0%}" for passing in PASS_FRACTIONS)]
         return [Table("Cuts by the fraction of events that pass", header, rows)]
     header = ["Discriminant", *(f"{efficiency:.0%}" for efficiency in EFFICIENCIES)]
-    signal = f"signal efficiency (signal: {summary['signal_jets']} or more jets)"
+    by_truth = not (summary["settings"]["signal"] or summary["settings"]["background"])
+    jets = f"{summary['signal_jets']} or more jets{' from one vertex' if by_truth else ''}"
+    signal = f"efficiency for signal events with {jets}"
     rejections = [
         [label, *map(text.rejection, row)] for label, row in points.items() if "rejection" in row[0]
     ]
     cuts = [
-        [label, *("\n".join(filter(None, [x["printed_cut"], x.get("trigger")])) for x in row)]
+        [label, *("\n".join(filter(None, [x["printed_cut"], _chain(x)])) for x in row)]
         for label, row in points.items()
     ]
     return [
         Table(f"Background rejection by {signal}", header, rejections),
         Table(f"Cuts by {signal}", header, cuts),
     ]
+
+
+def _chain(point: dict[str, Any]) -> str | None:
+    """A trigger's efficiency is for all events, and so not the column's."""
+    name, kept = point.get("trigger"), point.get("trigger_efficiency")
+    return name if not name or kept is None else f"{name}: {kept:.1%} of all"
 
 
 def _cut(cut: float | None) -> str:

@@ -22,7 +22,7 @@ from jetsieve.settings import Settings
 
 _GALLERIES = {"pileup": "pileup_events", "decorrelation": "decorrelation"}
 _OF_THE_SIGNAL = re.compile(
-    r"roc|roc_window|rejection_vs_jsd|mass(_multivariate)?|efficiency_vs_(pt|pileup)"
+    r"roc|rates|turn_on|roc_window|rejection_vs_jsd|mass(_multivariate)?|efficiency_vs_(pt|pileup)"
 )
 """The figures that each of several signals gets for itself."""
 
@@ -36,17 +36,19 @@ class Publishing(Settings):
     """Draw the figures. Without them, a small run is several times quicker."""
 
 
+def template(name: str) -> jinja2.Template:
+    loader = jinja2.FileSystemLoader(Path(__file__).parent)
+    return jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True).get_template(name)
+
+
 def publish(result: Result, folder: Path, settings: Publishing) -> dict[str, Any]:
     """Replace what `folder` shows of its result, and return the summary."""
     summary = summarise(result)
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True
-    )
     with publishing(folder) as new:
         write_text(new / "summary.json", json.dumps(summary, indent=2, allow_nan=False) + "\n")
         if "discriminants" in summary:
             write_text(new / "working_points.csv", _working_points(summary))
-        page = environment.get_template("report.html").render(
+        page = template("report.html").render(
             summary=summary,
             tables=tables(summary),
             pictures=_draw(result, new / FIGURES, settings) if settings.figures else [],
@@ -107,9 +109,12 @@ def _working_points(summary: dict[str, Any]) -> str:
         "trigger",
         "signal_efficiency",
         "signal_efficiency_error",
+        "trigger_efficiency",
+        "is_biased",
     )
     writer = csv.DictWriter(text, names, extrasaction="ignore", lineterminator="\n")
     writer.writeheader()
     for name, entry in summary["discriminants"].items():
-        writer.writerows({"discriminant": name, **point} for point in entry["working_points"])
+        own = {"discriminant": name, "is_biased": summary["is_biased"]}
+        writer.writerows(own | point for point in entry["working_points"])
     return text.getvalue()

@@ -18,6 +18,7 @@ _INTERNAL_COUNTS = (
     "events_with_jets",
     "jets_in_other_units",
     "jets_to_check",
+    "jets_associated",
     "jets_near_truth",
     "events_in_listed_runs",
 )

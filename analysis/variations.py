@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from jetsieve.analysis import tables as text
+from jetsieve.analysis.rates import Rates, signal_datasets
 from jetsieve.analysis.spectrum import edges_of
 from jetsieve.analysis.tables import Table
+from jetsieve.analysis.trigger_study import decisions
 from jetsieve.execution.result import Result
 from jetsieve.kernels.arrays import Floats, Integers
 from jetsieve.kernels.divergence import jsd
@@ -111,8 +113,27 @@ def _pileup_numbers(result: Result, summary: Mapping[str, Any]) -> dict[str, Flo
                 name,
                 functools.partial(_is_above, edge),
             )
-    if "trigger" in summary:
-        add(summary["trigger"]["name"], "trigger", lambda bins: bins["decision"])
+    for cut in summary.get("cuts", ()):
+        numbers |= _cut_numbers(result, cut)
+    return numbers
+
+
+def _cut_numbers(result: Result, cut: str) -> dict[str, Floats]:
+    rates, labels = Rates.of(result), labels_of(result)
+    first = ("all", "jets", "true_jets").index(result.settings.get("denominator", "all"))
+    numbers = {}
+    if signal := signal_datasets(result):
+        own = np.array(
+            [decisions(result, cut, signal, x)[first:, :, 0].sum(axis=0) for x in labels]
+        )
+        numbers[f"{cut}: signal efficiency"] = _ratio(own[:, 1], own.sum(axis=1))
+    if rates.datasets:
+        sums = np.array([decisions(result, cut, rates.datasets, x).sum(axis=0) for x in labels])
+        passing = _ratio(sums[:, 1, 0], sums[:, :, 0].sum(axis=1))
+        numbers[f"{cut}: pass fraction"] = passing
+        if rates.in_hertz:
+            given = result.settings["input_rate"]
+            numbers[f"{cut}: rate [Hz]"] = given * passing if given else rates(sums[:, 1])[0]
     return numbers
 
 

@@ -84,7 +84,7 @@ def describe_file(
             identity=source.identity,
             stamp=stamp_of(file.path),
             layout=record.layout.name,
-            caveat=job.caveat(record.layout),
+            caveat=job.caveat(source, record.layout),
             is_simulation=record.is_simulation,
             generated=generated,
             entries=source.entries,

@@ -74,7 +74,8 @@ class Chunk:
         return ak.fill_none(element, np.nan)
 
     def _branch(self, name: str) -> ak.Array:
-        self.load([name])
+        # `load` strips a selector, and the name may itself end in brackets, as `Jet.Tau[5]` does.
+        self.load([f"{name}[0]"])
         return self._branches[name]
 
     def label(self, name: str) -> str:
@@ -83,9 +84,9 @@ class Chunk:
 
     def load(self, names: Iterable[str]) -> None:
         """Read several branches in one request."""
-        branches = [b for b in dict.fromkeys(map(branch_of, names)) if b not in self._branches]
-        require_branches(self.source, branches)
-        if branches:
+        new = [name for name in names if branch_of(name) not in self._branches]
+        require_branches(self.source, new)
+        if branches := list(dict.fromkeys(map(branch_of, new))):
             self._branches |= self.source.read(branches, self.start, self.stop)
 
     def unpacked(self, name: str) -> tuple[list[Integers], Array]:

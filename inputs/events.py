@@ -16,10 +16,12 @@ from jetsieve.inputs.fileset import split_tree
 from jetsieve.inputs.layout import Layout, layout_for, load_layout
 from jetsieve.inputs.own_jets import jets
 from jetsieve.inputs.physical import checked, refuse_false_vertex
+from jetsieve.inputs.reference_jets import read_reference_jets, reference_branches
 from jetsieve.inputs.selection import JetSelection, in_falling_pt
 from jetsieve.inputs.sources.opening import open_source
 from jetsieve.inputs.tracks import available_fields, read_tracks, track_branches
 from jetsieve.kernels.arrays import Array, Floats, Integers, Mask
+from jetsieve.kernels.cone import nearest_jet
 from jetsieve.kernels.counts import Count
 from jetsieve.kernels.device import CPU, Device, check_on_host, count
 from jetsieve.kernels.jagged import Lists, Spread, record, unpack
@@ -118,6 +120,8 @@ def jet_branches(layout: Layout, track_fields: Sequence[str] | None, path: str) 
         raise InputError(f"{path} (layout {layout.name}) has no small-radius jets.")
     if layout.matched and "true_z" in layout.jets:
         branches.append(layout.matched.branch)
+    if layout.matched_within and "true_z" in layout.jets:
+        branches += reference_branches(layout)
     return [*(branch for column in layout.jets.values() for branch in column.branches), *branches]
 
 
@@ -149,7 +153,7 @@ def read_jets(
 
     usable = np.ones_like(columns["pt"], bool)
     for name, column in columns.items():
-        if name != "true_z":
+        if not name.startswith("true_"):
             usable &= np.isfinite(column)
     if "sigma" in columns:
         usable &= columns["sigma"] > 0
@@ -206,4 +210,9 @@ def _jet_columns(rows: Collection, layout: Layout, padding: Mask | None) -> dict
         columns["sigma"] = unit * np.exp(-0.5 * columns.pop("neg_log_sigma2"))
     if layout.matched and "true_z" in columns:
         columns["true_z"] = np.where(rows.holds(layout.matched), columns["true_z"], np.nan)
+    if layout.matched_within and "true_z" in columns:
+        true = read_reference_jets(rows.chunk, layout, rows.device)
+        own = rows.offsets, columns["eta"], columns["phi"]
+        match = nearest_jet(true.offsets, true["eta"], true["phi"], *own, layout.matched_within)
+        columns["true_z"] = np.where(match >= 0, columns["true_z"], np.nan)
     return columns

@@ -3,6 +3,7 @@
 import difflib
 import functools
 import logging
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
@@ -24,10 +25,11 @@ BUILT_IN = (
     "nanoaod",
     "physlite",
     "dumper",
+    "delphes",
     "table",
 )
 """A file takes the first that recognises it."""
-_SECTIONS = ("events", "jets", "tracks", "large_jets", "constituents")
+_SECTIONS = ("events", "jets", "tracks", "reference_jets", "large_jets", "constituents")
 LENGTH_UNITS = {"um": 1e-3, "mm": 1.0, "cm": 10.0, "m": 1e3}
 ENERGY_UNITS = {"MeV": 1e-3, "GeV": 1.0, "TeV": 1e3}
 DIMENSIONS = {
@@ -128,7 +130,7 @@ def _spelled_as(names: Iterable[str]) -> BeforeValidator:
 
 
 EventField = Literal["event", "run", "luminosity_block", "weight", "pileup"]
-JetField = Literal["pt", "eta", "phi", "true_z", "z", "sigma", "neg_log_sigma2"]
+JetField = Literal["pt", "eta", "phi", "true_z", "true_vertex", "z", "sigma", "neg_log_sigma2"]
 TrackField = Literal[
     "z", "z_error", "z_variance", "pt", "eta", "theta", "phi", "deta", "dphi",
     "d0", "chi2", "ndof", "q_over_p", "charge",
@@ -153,6 +155,10 @@ class Layout(Settings):
     jets: dict[JetField, AnyColumn] = Field(default_factory=dict)
     matched: AnyCondition | None = None
     """Only these jets have a `true_z`."""
+    reference_jets: dict[Literal["pt", "eta", "phi"], AnyColumn] = Field(default_factory=dict)
+    """True or offline jets, for turn-on curves."""
+    matched_within: PositiveFloat | None = None
+    """Only the jets within this ΔR of a reference jet have a `true_z`."""
     fixed_vertex: bool = False
     """The simulation puts a vertex at the same z in every event, so that z is no sentinel."""
     tracks: dict[Annotated[str, AfterValidator(_is_no_slip)], AnyColumn] = Field(
@@ -179,6 +185,10 @@ class Layout(Settings):
     def _is_whole(self) -> Self:
         if (self.jets or self.tracks) and not {"pt", "eta"} <= self.jets.keys():
             raise ValueError("jets need 'pt' and 'eta'")
+        if self.reference_jets and not {"pt", "eta"} <= self.reference_jets.keys():
+            raise ValueError("reference_jets need 'pt' and 'eta'")
+        if self.matched_within and not ("phi" in self.jets and "phi" in self.reference_jets):
+            raise ValueError("matched_within needs the 'phi' of jets and of reference_jets")
         widths = {"sigma", "neg_log_sigma2"} & self.jets.keys()
         if len(widths) != (1 if "z" in self.jets else 0):
             raise ValueError("stored predictions need 'z', and one of 'sigma' and 'neg_log_sigma2'")
@@ -230,6 +240,10 @@ class Layout(Settings):
             update["constituents"] = {}
         if self.matched and branch_of(self.matched.branch) in absent:
             update["jets"].pop("true_z", None)
+        if len(update["reference_jets"]) < len(self.reference_jets):
+            update["reference_jets"] = {}
+            if self.matched_within:
+                update["jets"].pop("true_z", None)
         return self.model_copy(update=update)
 
 
@@ -239,6 +253,8 @@ def load_layout(name: str | Path | Layout) -> Layout:
         return name
     if name in BUILT_IN:
         return _built_in(name)
+    if str(name).startswith("delphes:"):
+        return _delphes(*[str(name).removeprefix("delphes:")] * 2)
     if not Path(name).is_file():
         raise InputError(
             f"There is no layout {name}. Give a YAML file, or one of {', '.join(BUILT_IN)}."
@@ -256,13 +272,39 @@ def recognise(source: Source, otherwise: str | None = None) -> Layout:
     for candidate in map(_built_in, BUILT_IN):
         if any(name in source.names for name in candidate.recognised_by):
             logger.debug("%s has the layout %s.", source.path, candidate.name)
-            return candidate
+            return _delphes_of(source) if candidate.name == "delphes" else candidate
     if otherwise:
         return _built_in(otherwise)
     raise InputError(
         f"The branches of {source.path} match no built-in layout. Describe them with --layout "
         "FILE; 'jetsieve inspect' prints one to start from."
     )
+
+
+def _delphes_of(source: Source) -> Layout:
+    """Delphes's standard cards write `Jet` and perhaps `FatJet`. Among others we do not guess."""
+    found = [name.removesuffix(".BTag") for name in source.names if name.endswith(".BTag")]
+    found = [name for name in found if not name.startswith("Gen")]
+    if sorted(found) == ["FatJet", "Jet"]:
+        return _built_in("delphes")
+    if len(found) == 1:
+        return _delphes(found[0], found[0])
+    if not found:
+        raise InputError(f"{source.path} has no jets. Have Delphes's card write them.")
+    raise InputError(
+        f"{source.path} has the jet collections {', '.join(found)}. Choose one, as with --layout "
+        f"delphes:{found[-1]}."
+    )
+
+
+def _delphes(jets: str, large_jets: str) -> Layout:
+    """Return Delphes's layout with other names for its two collections of jets."""
+    if not jets.isidentifier():
+        raise InputError(f"{jets!r} is no name of a jet collection. Write, say, delphes:JetPUPPI.")
+    names = {"Jet": jets, "FatJet": large_jets}
+    text = _built_in("delphes").model_dump_json()
+    renamed = re.sub(r'"(Jet|FatJet)\.', lambda match: f'"{names[match[1]]}.', text)
+    return Layout.model_validate_json(renamed)
 
 
 @functools.cache

@@ -28,7 +28,7 @@ def with_jet_and_track_columns(
         elif name.startswith(_TRACK) or name in of_tracks:
             fields["tracks"][name.removeprefix(_TRACK)] = as_branch(name)
     if "true_z" in names:
-        fields["matched"] = None
+        fields["matched"] = fields["matched_within"] = None
     if "z" in names and not {"sigma", "neg_log_sigma2"} & fields["jets"].keys():
         raise InputError("The column z is the jets', and needs a sigma. The tracks' is track_z.")
     return Layout(**fields)

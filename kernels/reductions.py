@@ -1,10 +1,12 @@
 """Sums, maxima and counts within each list, on either device."""
 
+import math
+
 import numpy as np
 
 from jetsieve.kernels.arrays import Floats, Integers
 from jetsieve.kernels.compile import formula, span
-from jetsieve.kernels.launch import ForEach
+from jetsieve.kernels.launch import Elementwise, ForEach
 
 
 def sum_in_lists(offsets: Integers, values: Floats) -> Floats:
@@ -78,3 +80,43 @@ def _count_equal(
 
 _count_each = ForEach(_count_equal, grain=100_000)
 _sum_each, _highest_each = ForEach(_sum, grain=200_000), ForEach(_highest, grain=200_000)
+
+
+def nth_highest(offsets: Integers, values: Floats, n: int) -> Floats:
+    """Return each list's n-th highest value in float64, or -inf if it has fewer. NaN is none."""
+    return _nth_highest_each([offsets[:-1], offsets[1:]], values, n)
+
+
+@formula
+def _nth_highest(entry: tuple[int, int], values: Floats, n: int) -> float:
+    start, stop, best = max(entry[0], 0), min(entry[1], len(values)), -math.inf
+    for element in range(start, stop):
+        as_high = 0
+        for other in span(start, stop):
+            as_high += values[other] >= values[element]
+        best = max(best, values[element]) if as_high >= n else best
+    return best
+
+
+def nth_of_one_kind(offsets: Integers, kind: Floats, values: Floats, n: int) -> Floats:
+    """Return, in float64, the value of the first element that is the n-th of its kind in a list.
+
+    Without one it is -inf. NaN is of no kind.
+    """
+    return _nth_of_kind_each([offsets[:-1], offsets[1:]], kind, values, n)
+
+
+@formula
+def _nth_of_kind(entry: tuple[int, int], kind: Floats, values: Floats, n: int) -> float:
+    start, stop = max(entry[0], 0), min(entry[1], len(values))
+    for element in range(start + n - 1, stop):
+        alike = 0
+        for other in span(start, element + 1):
+            alike += kind[other] == kind[element]
+        if alike >= n:
+            return np.float64(values[element])
+    return -math.inf
+
+
+_nth_highest_each = Elementwise(_nth_highest, np.float64, is_costly=True)
+_nth_of_kind_each = Elementwise(_nth_of_kind, np.float64, is_costly=True)

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from typing import Any
 
 import awkward as ak
 import numpy as np
@@ -10,6 +11,7 @@ from jetsieve.errors import InputError
 from jetsieve.kernels.arrays import Floats, Integers
 from jetsieve.kernels.counts import now
 from jetsieve.kernels.device import (
+    Device,
     DeviceName,
     first_true,
     for_user,
@@ -44,16 +46,23 @@ class Prediction:
 
 def predict(model: ZModel, jets: ak.Array, device: DeviceName = "auto") -> Prediction:
     """Predict with any z model. See `Dipz.predict`."""
-    flat, given_tracks = flatten_jets(jets, model.track_fields)
-    offsets, worker = flat.offsets, get_device(device)
-    flat, given_tracks = flat.to(worker), given_tracks.to(worker)
+    offsets, flat, tracks, not_finite = checked_jets(model, jets, get_device(device))
+    if not_finite:
+        warnings.warn(f"{not_finite} tracks are not finite and were left out.", stacklevel=3)
+    estimate = checked_estimate(model, flat.columns, tracks)
+    return _as_prediction(offsets, Estimate(*for_user(offsets, *vars(estimate).values())))
+
+
+def checked_jets(model: Any, jets: ak.Array, device: Device) -> tuple[Integers, Lists, Lists, int]:
+    """Return the events' offsets where the user has them; on the device, the jets and the tracks
+    that the model selects; and the number of tracks that were not finite.
+    """
+    given, given_tracks = flatten_jets(jets, model.track_fields)
+    flat, given_tracks = given.to(device), given_tracks.to(device)
     _check_jets(flat)
     tracks, not_finite = select_tracks(model, given_tracks)
     check_sample(flat, given_tracks, tracks, training_record(model).get("typical", {}))
-    if not_finite := now(not_finite):
-        warnings.warn(f"{not_finite} tracks are not finite and were left out.", stacklevel=3)
-    estimate = checked_estimate(model, flat.columns, _with_wrapped_angles(tracks))
-    return _as_prediction(offsets, Estimate(*for_user(offsets, *vars(estimate).values())))
+    return given.offsets, flat, _with_wrapped_angles(tracks), int(now(not_finite))
 
 
 def flatten_jets(jets: ak.Array, track_fields: tuple[str, ...]) -> tuple[Lists, Lists]:

@@ -10,39 +10,43 @@ import numpy as np
 
 from jetsieve.errors import InputError
 from jetsieve.inputs.events import ReadJets, jet_branches, read_jets
-from jetsieve.inputs.layout import Column, Layout
+from jetsieve.inputs.fileset import Metadata
+from jetsieve.inputs.layout import Column, Layout, load_layout
+from jetsieve.inputs.reference_jets import read_reference_jets, reference_branches
+from jetsieve.inputs.removed_pileup import pileup_caveat
 from jetsieve.inputs.sources.base import Source
 from jetsieve.inputs.tracks import available_fields
 from jetsieve.inputs.user_columns import with_jet_and_track_columns
 from jetsieve.kernels.arrays import Floats, Integers, Mask
+from jetsieve.kernels.association import Associated
 from jetsieve.kernels.counts import Count
 from jetsieve.kernels.device import Device, count, first_true, length
 from jetsieve.kernels.jagged import Lists, Spread, gather
-from jetsieve.kernels.llr import log_odds
 from jetsieve.kernels.mlpl import best_groups
-from jetsieve.kernels.reductions import count_equal
+from jetsieve.kernels.reductions import nth_highest
 from jetsieve.models import protocols
+from jetsieve.models.association.model import TRACK_FIELDS, AssociationModel, load_association
 from jetsieve.models.protocols import Estimate, ZModel
 from jetsieve.processors import pileup_histograms as axes
 from jetsieve.processors import unit_check
 from jetsieve.processors.axes import Binnings
 from jetsieve.processors.base import Processor
-from jetsieve.processors.discriminants import group_name
+from jetsieve.processors.cuts import Discriminant
+from jetsieve.processors.event_scores import EventScores
 from jetsieve.processors.job import HistogramReader, Job
 from jetsieve.processors.loaded import Loaded
 from jetsieve.processors.pileup_estimates import estimate_jets
 from jetsieve.processors.pileup_evaluation import PileupEvaluation, TrackSummary
 from jetsieve.processors.pileup_fills import fill_events, fill_jets
 from jetsieve.processors.pileup_settings import PileupSettings
-from jetsieve.processors.study import DatasetRecord, Role
+from jetsieve.processors.study import DatasetRecord
 from jetsieve.processors.sums import Fills
 from jetsieve.processors.trigger import Trigger, parse_trigger
+from jetsieve.processors.trigger_fills import fill_trigger_study
 from jetsieve.processors.user_code import Function, UserCode
 from jetsieve.settings import takes_settings
 
 STORED = "stored"
-_MEDIAN_SIGMA = 0.2
-"""mm. A median has no error of its own, so its MLPL is the χ² of the tightest group."""
 
 
 class PileupProcessor(Processor[PileupEvaluation]):
@@ -89,7 +93,8 @@ class PileupProcessor(Processor[PileupEvaluation]):
         """
         given = PileupSettings(**settings)
         self.trigger = parse_trigger(given.trigger) if given.trigger else None
-        if self.trigger and model is None:
+        has_stored_z = layout is not None and "z" in load_layout(layout).jets
+        if self.trigger and model is None and not has_stored_z:
             raise InputError(
                 "A trigger's cut belongs to the network that it was tuned for. Name that one "
                 "with --model; 'jetsieve model import' reads ATLAS's."
@@ -106,27 +111,59 @@ class PileupProcessor(Processor[PileupEvaluation]):
         )
         super().__init__(resolved, layout, user)
         if model is None:
-            model = STORED if self.layout and "z" in self.layout.jets else "default"
+            model = STORED if has_stored_z else "default"
         is_stored = isinstance(model, str) and model == STORED
         self.model = None if is_stored else protocols.as_z_model(model)
         self._model_name = Path(model).name if isinstance(model, str | Path) else "custom"
         self._signal_jets = resolved.signal_jets or 1
-        self._baseline = group_name("median_mlpl", (self._signal_jets, None))
-        names = [group_name("mlpl", group) for group in resolved.mlpl]
-        names += [group_name("llr", group) for group in resolved.llr]
-        if self.model is not None:
-            names.append(self._baseline)
-        self._binnings = axes.pileup_binnings(names, self.variations, bool(self.trigger))
+        self._cuts = resolved.cuts
+        self._choose_discriminants(resolved)
+
+    def _choose_discriminants(self, settings: PileupSettings) -> None:
+        signal, has_tracks = (self._signal_jets, None), self.model is not None
+        in_cuts = [term.discriminant for cut in self._cuts for term in cut.terms]
+        asked = [
+            Discriminant(kind, group)
+            for kind in ("mlpl", "llr", "association")
+            for group in getattr(settings, kind) or ()
+        ]
+        needs = {x.kind for x in (*asked, *in_cuts)} & {"association", "rpt", "median_mlpl"}
+        if settings.association_model:
+            needs.add("association")
+        if needs and not has_tracks:
+            raise InputError(f"{min(needs)} needs tracks, which a stored model does not read.")
+        self._needs_association = bool(needs - {"median_mlpl"})
+        if settings.association is None and has_tracks:
+            asked.append(Discriminant("association", signal))
+        self._discriminants = asked
+        self.association = None
+        if self._needs_association or any(x.kind == "association" for x in asked):
+            self.association = load_association(settings.association_model or "default")
+
+        self._baselines = [Discriminant("median_mlpl", signal)] if has_tracks else []
+        simple = ["rpt", "pt", "truth"] if self.association else ["pt", "truth"]
+        self._methods = [*asked, *self._baselines, *(Discriminant(x, signal) for x in simple)]
+        cuts = (*settings.cut, *([self.trigger.name] if self.trigger else []))
+        self._binnings = axes.pileup_binnings(
+            [x.name for x in (*asked, *self._baselines)], self.variations, bool(self.trigger)
+        ) | axes.trigger_binnings(
+            [x.name for x in self._methods], settings.scanned, cuts, self.variations
+        )
 
     def binnings(self, shared: frozenset[str]) -> Binnings:
         return self._binnings
 
     def describe(self, shared: frozenset[str]) -> dict[str, Any]:
         digest = None if self.model is None else self.model.digest
-        return super().describe(shared) | {"model": self._model_name, "model_digest": digest}
+        return super().describe(shared) | {
+            "model": self._model_name,
+            "model_digest": digest,
+            "association_model": self.association and self.association.digest,
+        }
 
     def fitted_on(self, shared: frozenset[str]) -> Iterable[str]:
-        return list(protocols.training_record(self.model).get("files", ()))
+        records = map(protocols.training_record, (self.model, self.association))
+        return [file for record in records for file in record.get("files", ())]
 
     def find_columns(self, source: Source, layout: Layout) -> dict[str, Column]:
         if source.shuffled:
@@ -145,16 +182,54 @@ class PileupProcessor(Processor[PileupEvaluation]):
         return with_jet_and_track_columns(layout, names, fields)
 
     def is_truth(self, column: str) -> bool:
-        return column == "true_z"
+        return column in ("true_z", "true_vertex")
 
-    def caveat(self, layout: Layout) -> str | None:
-        return layout.caveat
+    def caveat(self, source: Source, layout: Layout) -> str | None:
+        return pileup_caveat(source, layout)
+
+    def resolve_file(
+        self,
+        source: Source,
+        dataset: str,
+        metadata: Metadata,
+        given_metadata: Mapping[str, Any] | None = None,
+    ) -> DatasetRecord:
+        record = super().resolve_file(source, dataset, metadata, given_metadata)
+        if record.role in (None, "background"):
+            self.settings.check_normalisation(dataset, metadata.xsec)
+        return record
+
+    def check_study(self, records: Sequence[DatasetRecord]) -> None:
+        without = [x.name for x in records if not self._association_for(x.layout)]
+        if 0 < len(without) < len(records):
+            raise InputError(
+                f"The tracks of {without[0]} lack one of {', '.join(TRACK_FIELDS)}, so the "
+                "association would reject all of it. Name those, or set 'association: []'."
+            )
+
+    def check_file(self, source: Source, record: DatasetRecord) -> None:
+        settings, layout = self.settings, record.layout
+        if settings.wants_rates and (caveat := self.caveat(source, layout)):
+            raise InputError(f"{source.path} can give no rate. {caveat} Leave the rate out.")
+        needs_truth = any(x.discriminant.kind == "truth" for cut in self._cuts for x in cut.terms)
+        needs_truth |= settings.denominator == "true_jets" and record.role in (None, "signal")
+        if needs_truth and "true_z" not in layout.jets:
+            raise InputError(
+                f"{source.path} has no true z, which the cut or the denominator needs. Choose "
+                "another."
+            )
 
     def has_truth(self, layout: Layout, columns: Mapping[str, Column]) -> bool:
         return "true_z" in layout.jets
 
     def branches(self, record: DatasetRecord) -> list[str]:
-        return jet_branches(record.layout, self._track_fields(record.layout), record.name)
+        branches = jet_branches(record.layout, self._track_fields(record.layout), record.name)
+        return branches + (reference_branches(record.layout) if self._cuts or self.trigger else [])
+
+    def _association_for(self, layout: Layout) -> AssociationModel | None:
+        """Unless it was asked for, it is left out where the tracks lack a field."""
+        can_run = set(TRACK_FIELDS) <= set(available_fields(layout))
+        return self.association if can_run or self._needs_association else None
 
     def _track_fields(self, layout: Layout) -> list[str] | None:
         if self.model is None:
@@ -163,6 +238,8 @@ class PileupProcessor(Processor[PileupEvaluation]):
         fields = [*self.model.track_fields, "z", "pt"]
         if "z_error" in available_fields(layout):
             fields.append("z_error")
+        if self._association_for(layout):
+            fields += TRACK_FIELDS
         return list(dict.fromkeys(fields))
 
     def evaluate(self, loaded: Loaded, device: Device) -> list[PileupEvaluation]:
@@ -171,14 +248,15 @@ class PileupProcessor(Processor[PileupEvaluation]):
             x for x in loaded.shifted if x.changes(branches) or x.selects_otherwise(loaded)
         ]
         selected = [(x, self._select(x, device)) for x in (loaded, *differing)]
-        estimates: Sequence[tuple[Estimate, TrackSummary | None]]
+        estimates: Sequence[tuple[Estimate, TrackSummary | None, Associated | None]]
         if self.model is None:
             estimates = [
-                (Estimate.gaussian(x.jets["z"], x.jets["sigma"]), None) for _, x in selected
+                (Estimate.gaussian(x.jets["z"], x.jets["sigma"]), None, None) for _, x in selected
             ]
         else:
             fields = self._track_fields(loaded.record.layout) or []
-            estimates = estimate_jets(self.model, fields, selected)
+            association = self._association_for(loaded.record.layout)
+            estimates = estimate_jets(self.model, association, fields, selected)
         found = {
             own.shift: self._judge(own, read, *estimate, device)
             for (own, read), estimate in zip(selected, estimates, strict=True)
@@ -201,32 +279,41 @@ class PileupProcessor(Processor[PileupEvaluation]):
         read: ReadJets,
         estimate: Estimate,
         summary: TrackSummary | None,
+        associated: Associated | None,
         device: Device,
     ) -> PileupEvaluation:
         """Go from the jets' z to each event's discriminants and class."""
-        jets, counts, baseline = read.jets, read.counts, {}
+        jets, counts, median = read.jets, read.counts, None
         if summary is not None:
             hardest_z, *_, median = summary.baselines
-            group = self._signal_jets, None, read.most_jets
-            value, _, _ = best_groups(
-                jets.offsets, median, np.full_like(median, _MEDIAN_SIGMA), *group
-            )
-            baseline = {self._baseline: value}
             if "true_z" in jets.columns:
                 counts |= unit_check.count_near_truth(
                     jets["true_z"], hardest_z, summary.multiplicity > 0
                 )
 
-        scores = self._scores(read, estimate)
+        score_of = EventScores(jets, read.most_jets, estimate, median, associated, self.settings)
+        scores = {x.name: score_of(x) for x in self._discriminants if score_of.has(x)}
         for score in scores.values():
             if (event := first_true(np.isnan(score))) is not None:
                 cure = "An input is far out of range: check the layout's 'missing' values."
                 raise loaded.chunk.error("the network's output is not finite", event, cure)
-        selected, event_class = device.put(loaded.selected), self._classes(jets, loaded.record.role)
+        selected, jet_class = device.put(loaded.selected), self._jet_classes(jets, score_of)
+        event_class = _classes(jet_class, loaded.record)
         counts |= _count_selected(jets, event_class, selected)
+        if associated:
+            counts["jets_associated"] = counts["jets_selected"]
         pileup, passes_trigger = loaded.events.get("pileup"), None
+        decisions = [score_of.passes(cut) for cut in self._cuts]
         if self.trigger:
             passes_trigger = _decide(self.trigger, loaded, read, estimate, device)
+            passes_trigger &= score_of.passes(self.trigger.legs)
+            decisions.append(passes_trigger)
+        scan = {
+            (method.name, number): score_of(method, threshold)
+            for method in self._methods
+            for number, threshold in enumerate(self.settings.scanned)
+            if score_of.has(method) and loaded.shift is None
+        }
         return PileupEvaluation(
             loaded=loaded,
             counts=counts,
@@ -238,36 +325,34 @@ class PileupProcessor(Processor[PileupEvaluation]):
             estimate=estimate,
             tracks=summary,
             scores=scores,
-            baseline_scores=baseline,
+            baseline_scores={x.name: score_of(x) for x in self._baselines},
             passes_trigger=passes_trigger,
+            associated=associated,
+            jet_class=jet_class,
+            scan=scan,
+            decisions=decisions,
+            reference_pt=self._reference_pt(loaded, device),
         )
 
-    def _scores(self, read: ReadJets, estimate: Estimate) -> dict[str, Floats]:
-        offsets, scores = read.jets.offsets, {}
-        for group in self.settings.mlpl:
-            value, _, _ = best_groups(offsets, estimate.z, estimate.sigma, *group, read.most_jets)
-            scores[group_name("mlpl", group)] = value
-        density, prior = (estimate.evidence, estimate.means, estimate.widths), self.settings
-        for group in self.settings.llr:
-            value = log_odds(offsets, *density, *group, *prior.constants(), read.most_jets)
-            scores[group_name("llr", group)] = value
-        return scores
+    def _jet_classes(self, jets: Lists, score_of: EventScores) -> Integers:
+        classes: Integers = np.where(np.diff(jets.offsets) >= self._signal_jets, 1, 0)
+        truth = Discriminant("truth", (self._signal_jets, None))
+        return np.where(score_of(truth) > 0, 2, classes) if score_of.has(truth) else classes
 
-    def _classes(self, jets: Lists, role: Role | None) -> Integers:
-        needed = self._signal_jets
-        with_jets: Integers | int
-        if role is None and "true_z" in jets.columns:
-            share_a_vertex = count_equal(jets.offsets, jets["true_z"])[1] >= needed
-            with_jets = np.where(share_a_vertex, axes.SIGNAL, axes.BACKGROUND)
-        else:
-            with_jets = axes.CLASSES.index(role or "unlabelled")
-        classes: Integers = np.where(np.diff(jets.offsets) >= needed, with_jets, axes.FEW_JETS)
-        return classes
+    def _reference_pt(self, loaded: Loaded, device: Device) -> list[Floats]:
+        cuts = [*self._cuts, self.trigger.legs] if self.trigger else self._cuts
+        layout = loaded.record.layout
+        if not cuts or not layout.reference_jets:
+            return []
+        jets = read_reference_jets(loaded.chunk, layout, device)
+        pt = np.where(abs(jets["eta"]) < self.settings.max_eta, jets["pt"], np.nan)
+        return [nth_highest(jets.offsets, pt, cut.n) for cut in cuts]
 
     def fill(self, evaluation: PileupEvaluation, sums: Fills) -> None:
         if evaluation.weights.shift is None:
             fill_jets(evaluation, sums)
         fill_events(evaluation, self._signal_jets, sums)
+        fill_trigger_study(evaluation, sums)
 
     def rows(self, evaluation: PileupEvaluation) -> dict[str, Any]:
         return evaluation.rows()
@@ -288,6 +373,14 @@ def jet_columns(layout: Layout, track_fields: Sequence[str] | None, path: str) -
         if read.issuperset(column.branches):
             columns[f"track {name}"] = column
     return columns
+
+
+def _classes(jet_class: Integers, record: DatasetRecord) -> Integers:
+    with_jets: Integers | int = axes.CLASSES.index(record.role or "unlabelled")
+    if record.role is None and "true_z" in record.layout.jets:
+        is_true = jet_class == axes.JET_CLASSES.index("true_jets")
+        with_jets = np.where(is_true, axes.SIGNAL, axes.BACKGROUND)
+    return np.where(jet_class == axes.JET_CLASSES.index("few_jets"), axes.FEW_JETS, with_jets)
 
 
 def _count_selected(jets: Lists, event_class: Integers, selected: Mask) -> dict[str, Count]:

@@ -8,10 +8,12 @@ import numpy as np
 from jetsieve.inputs.events import ReadJets
 from jetsieve.inputs.tracks import read_tracks, track_branches
 from jetsieve.kernels.arrays import Integers, Mask
+from jetsieve.kernels.association import Associated
 from jetsieve.kernels.counts import Count
 from jetsieve.kernels.device import count, length
-from jetsieve.kernels.jagged import Lists, Spread, compact
+from jetsieve.kernels.jagged import Lists, Spread, compact, gather
 from jetsieve.kernels.tracks import baselines
+from jetsieve.models.association.model import TRACK_FIELDS, AssociationModel
 from jetsieve.models.dipz.typical import track_scales
 from jetsieve.models.estimate import Estimate
 from jetsieve.models.track_selection import are_finite
@@ -20,16 +22,20 @@ from jetsieve.processors.loaded import Loaded
 from jetsieve.processors.pileup_evaluation import TrackSummary
 
 Selected = tuple[Loaded, ReadJets]
-Estimated = tuple[Estimate, TrackSummary]
+Estimated = tuple[Estimate, TrackSummary, Associated | None]
 
 
 def estimate_jets(
-    model: ZModel, fields: Sequence[str], selected: Sequence[Selected]
+    model: ZModel,
+    association: AssociationModel | None,
+    fields: Sequence[str],
+    selected: Sequence[Selected],
 ) -> list[Estimated]:
     """Apply the model and the baselines, and add the tracks to the counts of the first.
 
     Args:
         model: Which gives the z.
+        association: Which is applied too, if there is one.
         fields: Of the tracks, to be read.
         selected: The nominal chunk with its jets, and then the same under each shift.
     """
@@ -40,7 +46,8 @@ def estimate_jets(
     groups = [alike, *([k] for k in range(len(selected)) if k not in alike)]
     found: dict[int, Estimated] = {}
     for group in groups:
-        found |= zip(group, _together(model, fields, [selected[k] for k in group]), strict=True)
+        estimated = _together(model, association, fields, [selected[k] for k in group])
+        found |= zip(group, estimated, strict=True)
     return [found[k] for k in range(len(selected))]
 
 
@@ -57,7 +64,12 @@ def _has_same_tracks(nominal: Loaded, loaded: Loaded, fields: Sequence[str]) -> 
     )
 
 
-def _together(model: ZModel, fields: Sequence[str], group: Sequence[Selected]) -> list[Estimated]:
+def _together(
+    model: ZModel,
+    association: AssociationModel | None,
+    fields: Sequence[str],
+    group: Sequence[Selected],
+) -> list[Estimated]:
     """Work on every jet that any of the group selects, and give each its own of those."""
     loaded, first = group[0]
     layout, chosen = loaded.record.layout, first.chosen
@@ -71,7 +83,8 @@ def _together(model: ZModel, fields: Sequence[str], group: Sequence[Selected]) -
     z_error = tracks["z_error"] if "z_error" in tracks.columns else np.ones_like(tracks["z"])
     simple, hardest = baselines(tracks.offsets, tracks["z"], z_error, tracks["pt"])
     multiplicity = np.diff(tracks.offsets).astype("f4")
-    summary = TrackSummary(simple, multiplicity, track_scales(tracks, hardest))
+    deta = gather(tracks["deta"], hardest) if "deta" in tracks.columns else 0 * multiplicity
+    summary = TrackSummary(simple, multiplicity, deta, track_scales(tracks, hardest))
     first.counts["tracks_not_finite"] = lost + not_finite
     first.counts["tracks_selected"] = length(tracks["z"])
     if len(group) > 1:
@@ -82,12 +95,17 @@ def _together(model: ZModel, fields: Sequence[str], group: Sequence[Selected]) -
     runs = [0, *(k for k in range(1, len(group)) if differs[k])]
     inputs = [{x: group[k][1].columns[x].take(chosen) for x in ("pt", "eta")} for k in runs]
     estimates = dict(zip(runs, checked_estimates(model, inputs, tracks), strict=True))
-    return [
-        (estimates[0], summary)
-        if place is None
-        else (estimates.get(k, estimates[0]).take(place), summary.take(place))
-        for k, place in enumerate(places)
-    ]
+    found = []
+    for k, ((_, read), place) in enumerate(zip(group, places, strict=True)):
+        estimate, own_summary, associated = estimates.get(k, estimates[0]), summary, None
+        if place is not None:
+            estimate, own_summary = estimate.take(place), summary.take(place)
+        if association is not None:
+            own = Lists(tracks.offsets, {name: tracks[name] for name in TRACK_FIELDS})
+            own = own if place is None else own.take(place)
+            associated = association.apply(read.jets, own, read.most_jets)
+        found.append((estimate, own_summary, associated))
+    return found
 
 
 def _count_tracks(given: Lists, tracks: Lists, is_own: Mask, lost: Count) -> dict[str, Count]:

@@ -1,6 +1,6 @@
 """What the pile-up job works out for a chunk, and the columns that it saves of that."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from jetsieve.kernels.arrays import Array, Floats, Integers, Mask
+from jetsieve.kernels.association import Associated
 from jetsieve.kernels.counts import Count
 from jetsieve.kernels.device import store_soon, to_host
 from jetsieve.kernels.jagged import Lists
@@ -24,13 +25,16 @@ class TrackSummary:
     baselines: Floats
     """(BASELINES, jets): estimates of z, in mm."""
     multiplicity: Floats
+    hardest_deta: Floats
+    """Δη of the hardest track from the jet, or 0 if the file has none."""
     scales: Mapping[str, Floats]
     """The sizes by which wrong units show. They mean nothing for a jet without tracks."""
 
     def take(self, jets: Integers) -> "TrackSummary":
         baselines = np.stack([estimate.take(jets) for estimate in self.baselines])
         scales = {name: column.take(jets) for name, column in self.scales.items()}
-        return TrackSummary(baselines, self.multiplicity.take(jets), scales)
+        multiplicity, deta = self.multiplicity.take(jets), self.hardest_deta.take(jets)
+        return TrackSummary(baselines, multiplicity, deta, scales)
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,15 @@ class PileupEvaluation:
     """By discriminant; -inf for an event with too few jets."""
     baseline_scores: Mapping[str, Floats]
     passes_trigger: Mask | None
+    associated: Associated | None
+    jet_class: Integers
+    """An index into `JET_CLASSES`."""
+    scan: Mapping[tuple[str, int], Floats]
+    """The scores by method and by the number of the threshold."""
+    decisions: Sequence[Mask]
+    """Of each cut, and last of the trigger."""
+    reference_pt: Sequence[Floats]
+    """For each of those, that of the n-th reference jet; or none, if the file has no such jets."""
 
     def rows(self) -> dict[str, Any]:
         """A row for each event that was read."""
@@ -65,6 +78,8 @@ class PileupEvaluation:
             "z": self.estimate.z,
             "sigma": self.estimate.sigma,
         }
+        if self.associated:
+            per_jet["association"] = self.associated.probability
         store_soon(*per_jet.values(), self.event_class)
         classes = to_host(self.event_class).astype(np.int32)
         rows = {
@@ -78,6 +93,8 @@ class PileupEvaluation:
         for name, column in per_jet.items():
             rows[f"jet_{name}"] = pa.LargeListArray.from_arrays(offsets, to_host(column))
         rows |= {name: to_host(score) for name, score in self.scores.items()}
+        if self.associated:
+            rows["vertex_z"] = to_host(self.associated.vertex)
         if self.passes_trigger is not None:
             rows["trigger"] = to_host(self.passes_trigger)
         return rows

@@ -9,6 +9,11 @@ from jetsieve.processors import pileup_histograms as axes
 from jetsieve.processors.pileup_evaluation import PileupEvaluation
 from jetsieve.processors.sums import Fills, Indices, Weights
 
+PAIR_PT = 50.0
+"""GeV. Pile-up seldom gives a harder jet."""
+JET_SCORE_PT = 60.0
+"""GeV. Single jets are judged below this, where experiments apply their pile-up taggers."""
+
 
 def fill_events(found: PileupEvaluation, signal_jets: int, sums: Fills) -> None:
     """An event with fewer than n jets has no score: it is in `events` alone."""
@@ -25,6 +30,11 @@ def fill_events(found: PileupEvaluation, signal_jets: int, sums: Fills) -> None:
     studies = {"pt": (axes.NTH_PT.index(nth_pt), has_jets)}
     if found.pileup is not None:
         studies["pileup"] = axes.PILEUP.index(found.pileup), has_jets & np.isfinite(found.pileup)
+
+    for number, passes in enumerate(found.decisions):
+        for variable, (index, _) in studies.items():
+            own: Indices = {"cut": number, variable: index, "decision": passes}
+            sums.fill(f"cuts_vs_{variable}", weights, own, found.selected)
 
     for name, score in {**found.scores, **found.baseline_scores}.items():
         fine = axes.SCORE.index(score)
@@ -46,8 +56,44 @@ def fill_jets(found: PileupEvaluation, sums: Fills) -> None:
         for name, column in {"jet_pt": pt, **found.tracks.scales}.items():
             indices: Indices = {"input": SCALES.index(name), "size": axes.INPUT_SIZE.index(column)}
             sums.fill("input_scales", unweighted, indices, None if column is pt else has_tracks)
+        eta = found.jets["eta"]
+        for number, own in enumerate((eta, eta + found.tracks.hardest_deta)):
+            indices = {"of": number, "eta": axes.REACH.index(abs(own))}
+            sums.fill("reach", unweighted, indices, has_tracks if number else None)
     if "true_z" in found.jets.columns:
         _fill_errors(found, weights, sums)
+    _fill_pairs(found, sums)
+    _fill_jet_scores(found, weights, sums)
+
+
+def _fill_pairs(found: PileupEvaluation, sums: Fills) -> None:
+    """Two hard jets nearly always share a vertex, so their distance checks σ without any truth."""
+    first, estimate = found.jets.offsets[:-1], found.estimate
+    (z1, z2), (sigma1, sigma2) = (
+        (gather(x, first), gather(x, first + 1)) for x in (estimate.z, estimate.sigma)
+    )
+    is_pair = (np.diff(found.jets.offsets) > 1) & (gather(found.jets["pt"], first + 1) > PAIR_PT)
+    pull = (z1 - z2) / np.where(is_pair, np.sqrt(sigma1 * sigma1 + sigma2 * sigma2), 1)
+    sums.fill("pair_pull", Weights(found.weights.nominal), {"pull": axes.PULL.index(pull)}, is_pair)
+
+
+def _fill_jet_scores(found: PileupEvaluation, weights: Weights, sums: Fills) -> None:
+    jets, layout = found.jets, found.loaded.record.layout
+    if found.associated is None:
+        return
+    is_judged = jets["pt"] < JET_SCORE_PT
+    if "true_vertex" in jets.columns:
+        is_hard = jets["true_vertex"] == 0
+        is_judged &= np.isfinite(jets["true_vertex"])
+    elif "true_z" in jets.columns and (layout.matched or layout.matched_within):
+        is_hard = np.isfinite(jets["true_z"])
+    else:
+        return
+    probability = np.clip(found.associated.probability, 1e-7, 1 - 1e-7)
+    scores = np.log(probability / (1 - probability)), 100 * found.associated.rpt
+    for method, score in enumerate(scores):
+        indices: Indices = {"method": method, "origin": is_hard, "score": axes.SCORE.index(score)}
+        sums.fill("jet_scores", weights, indices, is_judged)
 
 
 def _fill_errors(found: PileupEvaluation, weights: Weights, sums: Fills) -> None:

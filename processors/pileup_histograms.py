@@ -12,6 +12,9 @@ from jetsieve.processors.axes import Binning, Bins, Categories
 CLASSES = ("signal", "background", "unlabelled", "few_jets")
 """An event with too few selected jets to be signal is `few_jets`, whatever else is known."""
 SIGNAL, BACKGROUND, UNLABELLED, FEW_JETS = range(len(CLASSES))
+JET_CLASSES = ("few_jets", "jets", "true_jets")
+"""Whatever its dataset: an event has too few jets, enough, or enough from one true vertex."""
+JET_SCORES = ("association", "rpt")
 ESTIMATORS = ("dipz", *BASELINES)
 COARSENING = 10
 """The score axis of the efficiency studies keeps one edge in this many."""
@@ -42,6 +45,12 @@ NTH_PT = Bins("pt", "$p_T$ of the n-th jet [GeV]", _PT_EDGES)
 PILEUP = Bins(
     "pileup", "Pile-up collisions", np.array([0, 10, *range(20, 100, 5), *range(100, 261, 20)])
 )
+REFERENCE_PT = Bins(
+    "pt",
+    "$p_T$ of the n-th reference jet [GeV]",
+    np.array([*range(10, 50, 4), *range(50, 100, 10), 100, 125, 150, 200, 300, 500]),
+)
+REACH = Bins("eta", r"$|\eta|$", np.arange(51) / 10)
 JET_AXES = {
     "pt": Bins("pt", "Jet $p_T$ [GeV]", _PT_EDGES),
     "eta": Bins("eta", r"Jet $|\eta|$", np.array([*np.arange(9) * 3 / 10, 2.8, 3.2, 4.9])),
@@ -65,6 +74,11 @@ def pileup_binnings(
         "residual": Binning(estimators, RESIDUAL),
         "pull": Binning(PULL),
         "quantile": Binning(QUANTILE),
+        "pair_pull": Binning(PULL),
+        "reach": Binning(Categories("of", ("jet", "hardest_track")), REACH),
+        "jet_scores": Binning(
+            Categories("method", JET_SCORES), Categories("origin", ("pileup", "hard")), SCORE
+        ),
     }
     for name, axis in JET_AXES.items():
         binnings[f"error_vs_{name}"] = Binning(estimators, axis, ERROR)
@@ -75,4 +89,22 @@ def pileup_binnings(
     if trigger:
         decision = Categories("decision", ("fail", "pass"))
         binnings["trigger"] = Binning(classes, decision, variations=variations)
+    return binnings
+
+
+def trigger_binnings(
+    methods: Iterable[str],
+    thresholds: Iterable[float],
+    cuts: tuple[str, ...],
+    variations: tuple[str, ...],
+) -> dict[str, Binning]:
+    jets, decision = Categories("jets", JET_CLASSES), Categories("decision", ("fail", "pass"))
+    threshold = Categories("threshold", tuple(f"{x:g}" for x in thresholds))
+    binnings = {"selected": Binning(jets, variations=variations)}
+    binnings |= {f"{name}_scan": Binning(threshold, jets, SCORE) for name in methods}
+    if cuts:
+        binnings["cuts"] = Binning(Categories("cut", cuts), jets, decision, variations=variations)
+        binnings["turn_on"] = Binning(Categories("cut", cuts), REFERENCE_PT, decision)
+        for axis in (NTH_PT, PILEUP):
+            binnings[f"cuts_vs_{axis.name}"] = Binning(Categories("cut", cuts), axis, decision)
     return binnings

@@ -227,7 +227,7 @@ class Reader(abc.ABC):
     def check_file(self, source: Source, record: DatasetRecord) -> None:  # noqa: B027
         """Refuse a file that lacks what its dataset's role calls for."""
 
-    def caveat(self, layout: Layout) -> str | None:
+    def caveat(self, source: Source, layout: Layout) -> str | None:
         """What a result from such a file must say about it."""
         return None
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from jetsieve.errors import InputError
 from jetsieve.inputs.selection import JetSelection
+from jetsieve.processors.cuts import Cut, leg_terms
 
 _ETA = {"c": 2.4, "j": 3.2, "a": 4.9}
 _NUMBER = "[0-9]{1,5}"
-_NAME = re.compile(rf"(?:presel)?Z({_NUMBER})(?:MAXMULT({_NUMBER})([cja]?))?((?:XX[0-9a-z]+)+)")
+_NAME = re.compile(rf"(?:presel)?H?Z({_NUMBER})(?:MAXMULT({_NUMBER})([cja]?))?((?:XX[0-9a-z]+)+)")
 _LEG = re.compile(rf"({_NUMBER})?([cja])({_NUMBER})(b[a-z]{{0,6}}{_NUMBER})?")
 
 
@@ -22,6 +23,8 @@ class Trigger:
     m: int | None
     pool: JetSelection
     """The m hardest are counted among these jets, which may reach further in η than `jets`."""
+    legs: Cut
+    """What it asks of the jets' pT alone."""
     b_tagged: bool
     """The name asks for b-tags too, which are not applied."""
 
@@ -32,7 +35,7 @@ def parse_trigger(name: str) -> Trigger:
     if match is None or None in legs:
         raise InputError(
             f"{name!r} is not a trigger name that jetsieve knows. The forms are Z120XX4c20, "
-            "Z120MAXMULT6cXX4c20 and preselZ128XX2c20XX2c20b85."
+            "Z120MAXMULT6cXX4c20, preselZ128XX2c60XX2c20b85 and preselHZ128MAXMULT30cXX4c20."
         )
     counts, regions, thresholds, tags = zip(*(leg.groups() for leg in legs if leg), strict=True)
     n, m = sum(int(count or 1) for count in counts), int(match[2]) if match[2] else None
@@ -45,7 +48,9 @@ def parse_trigger(name: str) -> Trigger:
     min_pt = min(map(int, thresholds))
     jets = JetSelection(min_pt=min_pt, max_eta=_ETA[regions[0]])
     pool = JetSelection(min_pt=min_pt, max_eta=_ETA[match[3] or "j"])
-    return Trigger(name.strip(), -int(match[1]) / 10, n, jets, m, pool, any(tags))
+    terms = leg_terms([(int(k or 1), float(pt)) for k, pt in zip(counts, thresholds, strict=True)])
+    cut, name = -int(match[1]) / 10, name.strip()
+    return Trigger(name, cut, n, jets, m, pool, Cut(name, tuple(terms)), any(tags))
 
 
 def spell_trigger(cut: float, n: int, m: int | None, jets: JetSelection) -> str | None:

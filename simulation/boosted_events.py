@@ -43,12 +43,17 @@ _W_PRIME = [
 
 
 def boosted_events(
-    process: str, count: int, pileup: float, detector: Detector, rng: np.random.Generator
+    process: str,
+    count: int,
+    pileup: float,
+    reuse: int,
+    detector: Detector,
+    rng: np.random.Generator,
 ) -> ak.Array:
     """Simulate `count` events of `w` or `qcd`, evenly in ln pT."""
     parts, weights, truths = zip(*(_w if process == "w" else _qcd)(count, rng), strict=True)
     truth, events, done = np.concatenate(truths), [], 0
-    for crossings in overlay(Particles.join(parts), pileup, rng):
+    for crossings in overlay(Particles.join(parts), pileup, rng, reuse):
         events.append(_reconstruct(crossings, truth[done : done + len(crossings)], detector, rng))
         done += len(crossings)
     result = ak.concatenate(events)

@@ -8,18 +8,20 @@ import fastjet
 import numpy as np
 
 from jetsieve.kernels.arrays import Array, Floats, Integers
-from jetsieve.kernels.jagged import offsets_from, parents
-from jetsieve.simulation.generator import MAX_ETA
+from jetsieve.kernels.jagged import Lists, offsets_from, parents
+from jetsieve.simulation.detector import Detector
+from jetsieve.simulation.generator import Particles
 from jetsieve.simulation.overlay import Crossings
 
 JET_RADIUS = 0.4
 MIN_JET_PT = 15.0
-MAX_JET_ETA = MAX_ETA - JET_RADIUS
+MIN_TRUE_JET_PT = 10.0
 _SIDE = 64
-"""Towers along η and along φ, which makes each about 0.1 × 0.1."""
+"""Towers along φ, which makes each about as wide as it is long."""
+_LENGTH = 0.1
+"""Of a tower, in η."""
 _PATCH = 8
 """Towers along the side of one patch of the pile-up density estimate."""
-_TOWER_ETA = (np.arange(_SIDE) + 0.5) * 2 * MAX_ETA / _SIDE - MAX_ETA
 _TOWER_PHI = (np.arange(_SIDE) + 0.5) * math.tau / _SIDE - math.pi
 _MUON = 13
 
@@ -51,22 +53,26 @@ def massless(pt: Floats, eta: Floats, phi: Floats) -> ak.Array:
 
 
 def reconstruct_jets(
-    crossings: Crossings, stochastic_term: float, tower_threshold: float, rng: np.random.Generator
+    crossings: Crossings, detector: Detector, rng: np.random.Generator
 ) -> CalorimeterJets:
     """Fill and smear the towers, cluster them with anti-kt, and subtract the median pile-up."""
     particles, n_events = crossings.particles, len(crossings)
+    max_eta = detector.calorimeter_max_eta
+    rows = round(2 * max_eta / _LENGTH)
+    tower_eta = (np.arange(rows) + 0.5) * _LENGTH - max_eta
     deposit = np.where(np.abs(particles.pdg_id) == _MUON, 0.0, particles.pt)
-    row = ((particles.eta + MAX_ETA) * (_SIDE / (2 * MAX_ETA))).astype(int).clip(0, _SIDE - 1)
+    row = ((particles.eta + max_eta) / _LENGTH).astype(int).clip(0, rows - 1)
     column = ((particles.phi + math.pi) * (_SIDE / math.tau)).astype(int) % _SIDE
-    tower = (crossings.event * _SIDE + row) * _SIDE + column
-    et: Array = np.bincount(tower, deposit, n_events * _SIDE**2).reshape(n_events, _SIDE, _SIDE)
-    et += stochastic_term * np.sqrt(et / np.cosh(_TOWER_ETA)[:, None]) * rng.normal(size=et.shape)
-    et[et < tower_threshold] = 0
+    tower = (crossings.event * rows + row) * _SIDE + column
+    et: Array = np.bincount(tower, deposit, n_events * rows * _SIDE).reshape(n_events, rows, _SIDE)
+    resolution = detector.stochastic_term * np.sqrt(et / np.cosh(tower_eta)[:, None])
+    et += resolution * rng.normal(size=et.shape)
+    et[et < detector.tower_threshold] = 0
 
     lit = np.flatnonzero(et)
     event, row, column = np.unravel_index(lit, et.shape)
     lit_offsets = offsets_from(np.bincount(event, minlength=n_events))
-    momenta = massless(et.ravel()[lit], _TOWER_ETA[row], _TOWER_PHI[column])
+    momenta = massless(et.ravel()[lit], tower_eta[row], _TOWER_PHI[column])
     sequence = cluster(
         ak.unflatten(momenta, np.diff(lit_offsets)), fastjet.antikt_algorithm, JET_RADIUS
     )
@@ -84,19 +90,33 @@ def reconstruct_jets(
     jet_of_tower[lit[lit_offsets[jet_event[member_jet]] + ak.flatten(members)]] = member_jet
     vertex = _dominant_vertex(crossings, deposit, jet_of_tower[tower], len(pt))
 
-    kept = np.flatnonzero((pt > MIN_JET_PT) & (np.abs(eta) < MAX_JET_ETA))
+    kept = np.flatnonzero((pt > MIN_JET_PT) & (np.abs(eta) < max_eta - JET_RADIUS))
     kept = kept[np.lexsort((-pt[kept], jet_event[kept]))]
     offsets = offsets_from(np.bincount(jet_event[kept], minlength=n_events))
     phi = np.arctan2(py, px)
     return CalorimeterJets(offsets, pt[kept], eta[kept], phi[kept], mass[kept], vertex[kept])
 
 
+def true_jets(particles: Particles) -> Lists:
+    """Return the `pt`, `eta` and `phi` of each collision's own jets, made of its particles."""
+    momenta = massless(particles.pt, particles.eta, particles.phi)
+    counts, (px, py, pz) = np.zeros(len(particles), int), np.zeros((3, 0))
+    if len(momenta):
+        lists = ak.unflatten(momenta, np.diff(particles.offsets))
+        jets = cluster(lists, fastjet.antikt_algorithm, JET_RADIUS).inclusive_jets(MIN_TRUE_JET_PT)
+        jets = jets[ak.argsort(np.hypot(jets["px"], jets["py"]), ascending=False)]
+        counts = ak.num(jets).to_numpy()
+        px, py, pz = (ak.flatten(jets[axis]).to_numpy() for axis in ("px", "py", "pz"))
+    pt = np.hypot(px, py)
+    columns = {"pt": pt, "eta": np.arcsinh(pz / pt), "phi": np.arctan2(py, px)}
+    return Lists(offsets_from(counts), columns)
+
+
 def _pileup_density(et: Floats) -> Floats:
     """Each event's median transverse energy per unit area, GeV."""
-    across = _SIDE // _PATCH
-    patches = et.reshape(len(et), across, _PATCH, across, _PATCH).sum(axis=(2, 4))
+    patches = et.reshape(len(et), -1, _PATCH, _SIDE // _PATCH, _PATCH).sum(axis=(2, 4))
     median: Floats = np.median(patches, axis=(1, 2))
-    return median / (2 * MAX_ETA * math.tau / across**2)
+    return median / (_PATCH**2 * _LENGTH * math.tau / _SIDE)
 
 
 def _dominant_vertex(crossings: Crossings, deposit: Floats, jet: Integers, n_jets: int) -> Integers:

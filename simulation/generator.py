@@ -12,7 +12,6 @@ from jetsieve.kernels.arrays import Floats, Integers, Mask
 from jetsieve.kernels.jagged import offsets_from, parents
 
 PROCESSES = {
-    "minimum_bias": ["SoftQCD:inelastic = on"],
     "ttbar": ["Top:gg2ttbar = on", "Top:qqbar2ttbar = on"],
     # Pythia has no gg → HH, so a 400 GeV scalar, near the peak of m(HH), makes the pair.
     "hh4b": [
@@ -57,15 +56,24 @@ class Particles:
         return type(self)(offsets_from(keep)[self.offsets], *columns)
 
     @classmethod
+    def nothing(cls, count: int) -> Self:
+        """Return `count` collisions without a particle."""
+        reals, integers = np.zeros(0), np.zeros(0, np.int8)
+        offsets = np.zeros(count + 1, np.int64)
+        return cls(offsets, reals, reals, reals, integers, integers, reals, reals, reals)
+
+    @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         counts = np.concatenate([np.diff(part.offsets) for part in parts])
         columns = (np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)[1:])
         return cls(offsets_from(counts), *columns)
 
 
-def start_pythia(commands: Sequence[str], rng: np.random.Generator) -> Any:
+def start_pythia(commands: Sequence[str], rng: np.random.Generator, hooks: Any = None) -> Any:
     """Return an initialised generator at 13.6 TeV whose events depend only on `rng`."""
     pythia = pythia8mc.Pythia("", False)
+    if hooks is not None:
+        pythia.setUserHooksPtr(hooks)
     seed = rng.integers(1, _SEEDS)
     common = [
         "Print:quiet = on",
@@ -91,13 +99,13 @@ def batches(pythia: Any, count: int) -> Iterator[ak.Array]:
         yield events
 
 
-def visible_particles(pythia: Any, events: ak.Array) -> Particles:
+def visible_particles(pythia: Any, events: ak.Array, max_eta: float = MAX_ETA) -> Particles:
     """Reduce Pythia's event records to what a detector can see."""
     record = ak.flatten(events.prt)
     pdg_id = record.id.to_numpy()
     px, py, pz = (record.p[axis].to_numpy() for axis in ("px", "py", "pz"))
     pt = np.hypot(px, py)
-    seen = (record.status.to_numpy() > 0) & (np.abs(pz) < pt * np.sinh(MAX_ETA))
+    seen = (record.status.to_numpy() > 0) & (np.abs(pz) < pt * np.sinh(max_eta))
     seen &= ~np.isin(np.abs(pdg_id), NEUTRINOS)
     px, py, pz, pt, pdg_id = (column[seen] for column in (px, py, pz, pt, pdg_id))
     x, y, z = (ak.fill_none(record.vProd[axis], 0).to_numpy()[seen] for axis in ("px", "py", "pz"))
@@ -117,7 +125,9 @@ def visible_particles(pythia: Any, events: ak.Array) -> Particles:
     )
 
 
-def generate(process: str, count: int, rng: np.random.Generator) -> Particles:
+def generate(
+    process: str, count: int, rng: np.random.Generator, max_eta: float = MAX_ETA
+) -> Particles:
     """Generate `count` unweighted collisions of one of `PROCESSES`."""
     pythia = start_pythia(PROCESSES[process], rng)
-    return Particles.join([visible_particles(pythia, events) for events in batches(pythia, count)])
+    return Particles.join([visible_particles(pythia, x, max_eta) for x in batches(pythia, count)])

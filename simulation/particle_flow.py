@@ -10,7 +10,7 @@ from jetsieve.simulation.calorimeter import massless
 from jetsieve.simulation.detector import Detector
 from jetsieve.simulation.generator import MAX_ETA
 from jetsieve.simulation.overlay import Crossings
-from jetsieve.simulation.tracker import MAX_PRODUCTION_RADIUS, MAX_TRACK_ETA
+from jetsieve.simulation.tracker import MAX_PRODUCTION_RADIUS
 
 MIN_PT = 0.5
 _PHOTON = 22
@@ -23,7 +23,8 @@ def candidates(crossings: Crossings, detector: Detector, rng: np.random.Generato
     """Return each event's massless candidates. Tracks from pile-up vertices are removed."""
     particles = crossings.particles
     tracked = (particles.charge != 0) & (particles.pt > MIN_PT)
-    tracked &= (np.abs(particles.eta) < MAX_TRACK_ETA) & (particles.radius < MAX_PRODUCTION_RADIUS)
+    tracked &= np.abs(particles.eta) < detector.track_max_eta
+    tracked &= particles.radius < MAX_PRODUCTION_RADIUS
     tracked &= rng.random(len(tracked)) < detector.track_efficiency
     hard = tracked & (crossings.vertex == crossings.vertex_offsets[crossings.event])
     pt, eta = particles.pt[hard], particles.eta[hard]

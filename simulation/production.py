@@ -20,7 +20,7 @@ from jetsieve.settings import Settings
 from jetsieve.simulation.detector import Detector
 from jetsieve.simulation.nanoaod import read_events, write_events
 
-Process = Literal["ttbar", "hh4b", "dijet", "w", "qcd"]
+Process = Literal["ttbar", "hh4b", "dijet", "minbias", "w", "qcd"]
 _BOOSTED = ("w", "qcd")
 MANIFEST = "sample.json"
 
@@ -29,11 +29,13 @@ class Sample(Settings):
     """What to simulate. These settings alone decide the events."""
 
     process: Process
-    """The hard collision."""
+    """The hard collision. minbias has none: it is pile-up alone."""
     events: PositiveInt
     """Number of events."""
     pileup: float | None = Field(None, ge=0, le=200)
     """Mean number of extra collisions in an event: by default 64, and 0 for w and qcd."""
+    reuse: PositiveInt = 1
+    """Use each pile-up collision this often or more. For training: faster, but errors mislead."""
     seed: NonNegativeInt | None = None
     """Samples with different seeds share no collision. Without one, a new one is drawn."""
     shard_events: PositiveInt = 5_000
@@ -104,7 +106,7 @@ def write_shard(sample: Sample, shard: int, folder: Path) -> int:
     rng = np.random.default_rng([zlib.crc32(sample.process.encode()), shard, sample.seed])
     make, usual = (boosted_events, 0.0) if sample.process in _BOOSTED else (pileup_events, 64.0)
     pileup = usual if sample.pileup is None else sample.pileup
-    events = make(sample.process, count, pileup, sample.detector, rng)
+    events = make(sample.process, count, pileup, sample.reuse, sample.detector, rng)
     events["run"] = np.ones(count, np.uint32)
     events["luminosityBlock"] = np.full(count, shard + 1, np.uint32)
     events["event"] = np.arange(count, dtype=np.uint64) + shard * sample.shard_events + 1

@@ -7,7 +7,6 @@ from jetsieve.kernels.cone import wrap_phi
 from jetsieve.simulation.detector import Detector
 from jetsieve.simulation.overlay import Crossings
 
-MAX_TRACK_ETA = 2.5
 MAX_PRODUCTION_RADIUS = 50.0
 """mm. A particle made further out crosses too few pixel layers."""
 _TAIL_SCALE = 5.0
@@ -21,7 +20,7 @@ def reconstruct_tracks(
     # Particles just below the threshold can be measured above it.
     source = np.flatnonzero((particles.charge != 0) & (particles.pt > 0.9 * detector.track_min_pt))
     source = source[
-        (np.abs(particles.eta[source]) < MAX_TRACK_ETA)
+        (np.abs(particles.eta[source]) < detector.track_max_eta)
         & (particles.radius[source] < MAX_PRODUCTION_RADIUS)
         & (rng.random(len(source)) < detector.track_efficiency)
     ]
@@ -63,5 +62,5 @@ def reconstruct_tracks(
         "ndof": ndof.astype(np.uint8),
         "isFake": fake,
     }
-    kept = (pt > detector.track_min_pt) & (np.abs(eta) < MAX_TRACK_ETA)
+    kept = (pt > detector.track_min_pt) & (np.abs(eta) < detector.track_max_eta)
     return crossings.event[source][kept], {name: x[kept] for name, x in columns.items()}

@@ -268,7 +268,24 @@ def own_tagger(device, folder, scale):
     return run(processor, path)
 
 
+def cuts_and_shifts(device, folder, scale):
+    arrays = branches(0, 3 * scale)
+    arrays |= {"GenJet_pt": 1.1 * arrays["Jet_pt"], "GenJet_eta": arrays["Jet_eta"]}
+    processor = js.PileupProcessor(
+        "paper",
+        mlpl=["2,all"],
+        llr=[],
+        thresholds=[40],
+        cut=["association_2_all@30>=0 & 1c60"],
+        shifts={"jes": {"Jet_pt": lambda events: 1.2 * events.Jet_pt}},
+        device=device,
+        save_columns=True,
+    )
+    return run(processor, write_tree(folder / "a.root", arrays))
+
+
 JOBS = {
+    "cuts_and_shifts": cuts_and_shifts,
     **{x.__name__: x for x in (pileup, decorrelation, trigger_with_variations, own_tagger)},
     "link_by_cone": _linked({"by": "cone"}),
     "link_by_index": _linked({"by": "index", "jet": "Track_jet"}),
@@ -285,6 +302,7 @@ def direct_calls(device, scale):
     return [
         *(ak.flatten(x).to_numpy() for x in (prediction.z, prediction.sigma, best.jets)),
         js.llr(prediction, n=2, device=device),
+        js.associate(jets, 2, device=device).value,
         js.substructure(parts, device).d2.to_numpy(),
         js.taggers.load("knn").predict(table, device),
     ]

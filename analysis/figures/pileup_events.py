@@ -9,9 +9,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from jetsieve.analysis import pileup
-from jetsieve.analysis.figures import pileup_jets
+from jetsieve.analysis.figures import pileup_jets, triggers
 from jetsieve.analysis.figures.marks import FEWEST, Look, band, points, roc_curves, shape
-from jetsieve.analysis.figures.style import COLOURS, axes_or_new, caption, headroom, literal, styled
+from jetsieve.analysis.figures.style import COLOURS, axes_or_new, headroom, literal, styled
+from jetsieve.analysis.figures.triggers import pileup_caption
 from jetsieve.analysis.spectrum import (
     NothingToShow,
     Spectrum,
@@ -23,6 +24,7 @@ from jetsieve.analysis.spectrum import (
 from jetsieve.errors import InputError
 from jetsieve.execution.result import Names, Result
 from jetsieve.processors.axes import NOMINAL
+from jetsieve.processors.cuts import Discriminant
 from jetsieve.processors.histograms import choose
 from jetsieve.processors.pileup_histograms import CLASSES, JET_AXES
 
@@ -31,26 +33,26 @@ _LINEAR_WIDTH = 10.0
 
 def _looks(result: Result) -> dict[str, Look]:
     """The colour goes by the kind and n, so it is the same in every figure, and the line by m."""
-    palettes = {"mlpl": (0, 5, 4, 2), "llr": (1, 9, 7, 6), "median_mlpl": (3,) * 4}
     looks: dict[str, Look] = {}
     names = pileup.discriminants(result)
     pools = sorted({name.rpartition("_")[2] for name in names} - {"all"}, key=int, reverse=True)
     lines = {"all": "-", **dict(zip(pools, itertools.cycle(("--", ":", "-.")), strict=False))}
     for name, words in names.items():
-        kind, n, m = name.rsplit("_", 2)
         looks[name] = {
             "label": words,
-            "color": COLOURS[palettes[kind][int(n) % 4]],
-            "linestyle": lines[m],
+            "color": triggers.colour_of(Discriminant.named(name)),
+            "linestyle": lines[name.rpartition("_")[2]],
         }
     return looks
 
 
 def headline(result: Result) -> list[str]:
-    """The last MLPL and the last LLR that were asked for: by default, n = 4 among all jets."""
+    """The last of each kind that was asked for: by default, n = 4 among all jets."""
     names = pileup.discriminants(result)
     return [
-        same[-1] for kind in ("mlpl", "llr") if (same := [x for x in names if x.startswith(kind)])
+        same[-1]
+        for kind in ("mlpl", "llr", "association")
+        if (same := [x for x in names if x.startswith(kind)])
     ]
 
 
@@ -76,9 +78,7 @@ def roc(
     reference = names.index(main) if (main := headline(result)[0]) in names else 0
     ax = axes_or_new(ax)
     roc_curves(ax, list(zip(curves, looks, strict=True)), reference)
-    caption(
-        ax, f"Events with {result.settings['signal_jets']} or more jets", label, result.complete
-    )
+    pileup_caption(ax, result, f"Events with {result.settings['signal_jets']} or more jets", label)
     return ax
 
 
@@ -129,9 +129,7 @@ def distribution(
     ax.set(ylabel="Fraction of events", ylim=(0, None))
     headroom(ax, 0.15)
     ax.legend(loc="upper left")
-    caption(
-        ax, f"Events with {result.settings['signal_jets']} or more jets", label, result.complete
-    )
+    pileup_caption(ax, result, f"Events with {result.settings['signal_jets']} or more jets", label)
     return ax
 
 
@@ -157,7 +155,7 @@ def pass_fraction(
         band(ax, cuts, *spectrum.efficiency(spectrum.position_of(cuts)), {"label": dataset})
     ax.set(ylabel="Fraction of events that pass", ylim=(0, 1.05))
     ax.legend(loc="lower left")
-    caption(ax, "", label, result.complete)
+    pileup_caption(ax, result, "", label)
     return ax
 
 
@@ -172,9 +170,22 @@ def efficiency(
     ax: Axes | None = None,
     label: str | None = None,
 ) -> Axes:
-    """Signal and background efficiency at one cut, against `pileup` or the n-th jet's `pt`."""
+    """Signal and background efficiency at one cut, against `pileup` or the n-th jet's `pt`.
+
+    For a run with a trigger or cuts, those are drawn, unless you name discriminants.
+    """
     if against not in ("pileup", "pt"):
         raise InputError(f"Cannot plot against {against}: choose pileup or pt.")
+    nth = f"$p_T$ of jet {result.settings['signal_jets']} [GeV]"
+    xlabel = "Pile-up collisions" if against == "pileup" else nth
+    if names is None and f"cuts_vs_{against}" in result.binnings:
+        chosen = result.choose_datasets(datasets)
+        groups = {k: [x for x in own if x in chosen] for k, own in result.processes.items()}
+        groups = {name: own for name, own in groups.items() if own}
+        ax = triggers.cut_efficiencies(result, f"cuts_vs_{against}", groups, ax)
+        ax.set_xlabel(xlabel)
+        pileup_caption(ax, result, "Of all selected events", label)
+        return ax
     curves = []
     for name in choose("discriminant", names or headline(result), pileup.discriminants(result)):
         look, histogram = _look_of(result, name), f"{name}_vs_{against}"
@@ -197,15 +208,10 @@ def efficiency(
     ax = axes_or_new(ax)
     for curve in curves:
         points(ax, edges_of(result, histogram, against), *curve)
-    nth = f"$p_T$ of jet {result.settings['signal_jets']} [GeV]"
-    ax.set(
-        xlabel="Pile-up collisions" if against == "pileup" else nth,
-        ylabel="Efficiency",
-        ylim=(-0.04, 1.32),
-    )
+    ax.set(xlabel=xlabel, ylabel="Efficiency", ylim=(-0.04, 1.4))
     ax.set_yticks(np.linspace(0, 1, 6))
     ax.legend(ncols=2, loc="upper center", columnspacing=0.8, handletextpad=0.3)
-    caption(ax, f"Cuts near {working_point:.0%} signal efficiency", label, result.complete)
+    pileup_caption(ax, result, f"Cuts near {working_point:.0%} signal efficiency", label)
     return ax
 
 
@@ -213,6 +219,8 @@ def gallery(result: Result) -> dict[str, tuple[str, Callable[..., Axes]]]:
     """Every figure of a run, by file name, with a line about it."""
     part, words = functools.partial, pileup.discriminants(result)
     return {
+        "rates": ("The background's rate against the signal's efficiency", triggers.rates),
+        "turn_on": ("Efficiency against the n-th true or offline jet's pT", triggers.turn_on),
         "roc": ("Background rejection against signal efficiency", roc),
         **{
             name: (f"The distribution of {words[name]}", part(distribution, name=name))
@@ -225,6 +233,8 @@ def gallery(result: Result) -> dict[str, tuple[str, Callable[..., Axes]]]:
             "Efficiency against the n-th jet's pT",
             part(efficiency, against="pt"),
         ),
+        "jet_roc": ("The rejection of single pile-up jets", triggers.jet_roc),
+        "calibration": ("The distance of two hard jets over its error", triggers.calibration),
         "pulls": ("The error in z over its predicted size", pileup_jets.pulls),
         "residuals": ("The error in z", pileup_jets.residuals),
         **{

@@ -5,7 +5,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator
 
 from jetsieve.analysis.figures.marks import FEWEST, points, shape
-from jetsieve.analysis.figures.style import COLOURS, axes_or_new, caption, headroom, literal, styled
+from jetsieve.analysis.figures.style import COLOURS, axes_or_new, headroom, literal, styled
+from jetsieve.analysis.figures.triggers import pileup_caption
 from jetsieve.analysis.pileup import ESTIMATOR_LABELS, PULL_RANGE, absolute, jet_spectrum
 from jetsieve.analysis.spectrum import (
     NothingToShow,
@@ -37,7 +38,7 @@ def _by_dataset(result: Result, name: str, **labels: str) -> dict[str, Spectrum]
 def _finish(ax: Axes, result: Result, label: str | None, note: str = "") -> Axes:
     headroom(ax, 0.22)
     ax.legend(loc="upper left")
-    caption(ax, note, label, result.complete)
+    pileup_caption(ax, result, note, label)
     return ax
 
 
@@ -156,7 +157,7 @@ def resolution(
         ax.xaxis.set_minor_formatter("")
     headroom(ax, 0.2)
     ax.legend(ncols=2, loc="upper left")
-    caption(ax, "Filled: median. Open: 90th percentile", label, result.complete)
+    pileup_caption(ax, result, "Filled: median. Open: 90th percentile", label)
     return ax
 
 

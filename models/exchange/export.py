@@ -8,9 +8,11 @@ from typing import Any, Literal
 from jetsieve.atomic import replacing
 from jetsieve.errors import InputError
 from jetsieve.models import storage
+from jetsieve.models.association.model import AssociationModel, load_association
 from jetsieve.models.dipz.model import SHIPPED_MODELS, Dipz, load_model
 from jetsieve.models.exchange.correctionlib import to_correctionlib
 from jetsieve.models.exchange.lwtnn import to_lwtnn
+from jetsieve.models.exchange.onnx_association import association_to_onnx
 from jetsieve.models.exchange.onnx_dipz import dipz_to_onnx
 from jetsieve.models.exchange.onnx_tagger import tagger_to_onnx
 from jetsieve.models.protocols import JetTagger, ZModel, as_tagger
@@ -21,24 +23,30 @@ logger = logging.getLogger(__name__)
 Format = Literal["lwtnn", "onnx", "correctionlib"]
 
 
-def load_any(name: str | Path) -> Dipz | Tagger[Any]:
+Model = Dipz | AssociationModel | Tagger[Any]
+
+
+def load_any(name: str | Path) -> Model:
     """A shipped model or tagger by its name, or a file of either."""
     if name in SHIPPED_MODELS:
         return load_model(name)
-    if Path(name).is_file() and storage.load(name)[0]["kind"] == "dipz":
-        return load_model(name)
+    if name == "association":
+        return load_association()
+    kind = storage.load(name)[0]["kind"] if Path(name).is_file() else None
+    if kind in ("dipz", "association"):
+        return load_model(name) if kind == "dipz" else load_association(name)
     return catalogue.load(name)
 
 
-def export_model(model: Dipz | Tagger[Any] | str | Path, format: Format, path: str | Path) -> None:
+def export_model(model: Model | str | Path, format: Format, path: str | Path) -> None:
     """Write a model or a tagger for other tools.
 
     Where `predict` would give NaN or refuse a jet, as for a sentinel, ONNX and correctionlib give
     NaN, which fails every cut.
 
     Args:
-        model: DIPz or a fitted tagger; or its file; or a shipped one's name.
-        format: `lwtnn` for DIPz without seeds, `onnx` for DIPz and the neural taggers, or
+        model: DIPz, an association or a fitted tagger; or its file; or a shipped one's name.
+        format: `lwtnn` for DIPz without seeds, `onnx` for any network, or
             `correctionlib` for DDT, k-NN, CSS and flat maps.
         path: The file to write. It is compressed if the name ends in `.gz`.
 
@@ -61,6 +69,10 @@ def _serialise(model: object, format: Format) -> bytes:
             f"DIPz sums over a jet's tracks, which jetsieve cannot write as {format}. Choose "
             "lwtnn or onnx."
         )
+    if isinstance(model, AssociationModel):
+        if format == "onnx":
+            return association_to_onnx(model)
+        raise InputError(f"jetsieve cannot write the association as {format}. Choose onnx.")
     if isinstance(model, Tagger):
         as_tagger(model.title, model)
         if format == "onnx":

@@ -10,6 +10,8 @@ from jetsieve.errors import InputError, JetsieveError, MissingExtraError, ReadEr
 
 if TYPE_CHECKING:
     from jetsieve import plot, taggers
+    from jetsieve.analysis.association_training import train_association
+    from jetsieve.analysis.comparison import compare
     from jetsieve.analysis.dipz_training import train_dipz
     from jetsieve.analysis.friend_export import export_friends
     from jetsieve.analysis.inspection import inspect
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from jetsieve.models.exchange.export import export_model
     from jetsieve.models.exchange.lwtnn import import_lwtnn
     from jetsieve.models.onnx_z_model import OnnxZModel
+    from jetsieve.processors.association import associate
     from jetsieve.processors.decorrelation import DecorrelationProcessor
     from jetsieve.processors.discriminants import llr, mlpl
     from jetsieve.processors.jet_shapes import substructure
@@ -39,6 +42,8 @@ _HOMES = {
     "OnnxZModel": "models.onnx_z_model",
     "PileupProcessor": "processors.pileup",
     "Result": "execution.result",
+    "associate": "processors.association",
+    "compare": "analysis.comparison",
     "export_friends": "analysis.friend_export",
     "export_model": "models.exchange.export",
     "export_root": "analysis.root_export",
@@ -57,6 +62,7 @@ _HOMES = {
     "simulate": "simulation.production",
     "substructure": "processors.jet_shapes",
     "summarise": "analysis.summary",
+    "train_association": "analysis.association_training",
     "train_dipz": "analysis.dipz_training",
     "train_taggers": "analysis.tagger_training",
 }
@@ -69,6 +75,8 @@ __all__ = [
     "PileupProcessor",
     "ReadError",
     "Result",
+    "associate",
+    "compare",
     "export_friends",
     "export_model",
     "export_root",
@@ -89,6 +97,7 @@ __all__ = [
     "substructure",
     "summarise",
     "taggers",
+    "train_association",
     "train_dipz",
     "train_taggers",
 ]

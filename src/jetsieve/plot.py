@@ -13,27 +13,32 @@ from jetsieve.analysis.figures.style import style
 from jetsieve.analysis.figures.tagger_masses import efficiency_vs_mass, mass_spectra
 from jetsieve.analysis.figures.taggers import diagnostic
 from jetsieve.analysis.figures.training import loss_curves
+from jetsieve.analysis.figures.triggers import calibration, jet_roc, rates, turn_on
 from jetsieve.analysis.figures.variations import variations
 from jetsieve.execution.result import Names, Result, require_result
 
 __all__ = [
+    "calibration",
     "diagnostic",
     "distribution",
     "efficiency",
     "efficiency_vs_mass",
     "event",
+    "jet_roc",
     "jsd_vs_efficiency",
     "loss_curves",
     "mass_spectra",
     "pass_fraction",
     "predictions",
     "pulls",
+    "rates",
     "rejection_vs_jsd",
     "residuals",
     "resolution",
     "robustness",
     "roc",
     "style",
+    "turn_on",
     "variations",
 ]
 

@@ -5,7 +5,8 @@ import uproot
 from scipy import stats
 
 import jetsieve as js
-from jetsieve.simulation.generator import Particles, generate
+from jetsieve.simulation.generator import Particles, generate, start_pythia, visible_particles
+from jetsieve.simulation.minimum_bias import deal, library
 from jetsieve.simulation.overlay import overlay
 from support import BOOSTED, TTBAR, branches, cli
 
@@ -52,10 +53,12 @@ def test_the_command_lays_pileup_over_dijets(tmp_path):
 
 
 def test_no_collision_is_used_twice_in_an_event_even_at_200(monkeypatch):
-    def numbered(process, count, rng):
-        return Particles(np.arange(count + 1), np.arange(count) + 1.0, *np.zeros((7, count)))
+    def numbered(total, least_uses, most_uses, max_eta, rng):
+        count = total // most_uses + 1
+        particles = Particles(np.arange(count + 1), np.arange(count) + 1.0, *np.zeros((7, count)))
+        return particles, np.full(count, most_uses)
 
-    monkeypatch.setattr("jetsieve.simulation.overlay.generate", numbered)
+    monkeypatch.setattr("jetsieve.simulation.overlay.library", numbered)
     hard = Particles(np.arange(51), -np.arange(50.0), *np.zeros((7, 50)))
     (crossings,) = overlay(hard, 200, np.random.default_rng(0))
     collisions = np.split(crossings.particles.pt, crossings.vertex_offsets[1:-1])
@@ -68,6 +71,35 @@ def test_no_collision_is_used_twice_in_an_event_even_at_200(monkeypatch):
         ).pvalue
         > 0.01
     )
+
+
+def test_thinned_minimum_bias_is_pythias_own_mixture_and_hard_collisions_are_used_once():
+    rng = np.random.default_rng(0)
+    pythia = start_pythia(["SoftQCD:inelastic = on"], rng)
+    plain = np.diff(visible_particles(pythia, pythia.nextBatch(1200, "skip")).offsets)
+    collisions, uses = library(4000, 1, 40, 3.2, rng)
+    sizes = np.diff(collisions.offsets)
+    mean = np.average(sizes, weights=uses)
+    error = np.hypot(np.linalg.norm(uses * (sizes - mean)) / uses.sum(), stats.sem(plain))
+    assert abs(mean - plain.mean()) < 3 * error < 0.4 * (sizes.mean() - mean)
+    assert (uses == 1).sum() / uses.sum() == pytest.approx(0.025, abs=0.009)
+
+    dealt = deal(uses, np.arange(4000) // 20, rng)
+    assert (np.bincount(dealt, minlength=len(uses)) <= uses).all()
+
+
+def test_the_hl_lhc_detector_has_forward_tracks_and_jets_know_their_true_pt(tmp_path):
+    settings = {"events": 40, "pileup": 2, "seed": 0, "progress": False}
+    options = ("--events", 40, "--pileup", 2, "--seed", 0, "--detector", "hl-lhc")
+    assert cli("simulate", "ttbar", *options, "-o", tmp_path / "a.root").exit_code == 0
+    events = contents(tmp_path / "a.root")
+    assert 3.5 < ak.max(abs(events.Track_eta)) < 4
+    hard = events.Jet_pt > 40
+    assert ak.mean((events.Jet_pt / events.Jet_truePt)[hard & (events.Jet_truePt > 0)]) == (
+        pytest.approx(0.9, abs=0.1)
+    )
+    events = contents(*js.simulate("minbias", tmp_path / "b.root", **settings | {"pileup": 20}))
+    assert ak.sum(events.nGenJet) == ak.sum(events.Jet_truePt) == 0 < ak.min(events.Jet_trueVertex)
 
 
 def test_b_hadrons_give_displaced_tracks():

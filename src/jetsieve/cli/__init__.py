@@ -20,6 +20,7 @@ _COMMANDS = {
     "run": ("run:run", "Run a job over files, and write its result, figures and report."),
     "plot": ("results:plot", "Redraw the figures and the report of a stored result."),
     "merge": ("results:merge", "Add the results of runs over different events."),
+    "compare": ("results:compare", "Put results side by side, with their ratios."),
     "export": ("results:export", "Write a result's histograms as ROOT histograms."),
     "model": ("model:model", "Import and export models: lwtnn, ONNX, correctionlib."),
     "condor": ("condor:condor", "Run as HTCondor jobs, so that you can log out."),

@@ -17,7 +17,7 @@ from jetsieve.errors import InputError
 from jetsieve.settings import Settings, read_mapping
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
-_KEPT_WHOLE = ("mlpl", "llr", "signal", "background", "validation", "friends")
+_KEPT_WHOLE = ("mlpl", "llr", "association", "cut", "signal", "background", "validation", "friends")
 """Other lists may also be typed with commas. These hold commas, or users' names that might."""
 
 inputs = click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")

@@ -3,11 +3,12 @@ from typing import Any
 
 import click
 
+from jetsieve.analysis import comparison
 from jetsieve.analysis.friend_export import export_friends
 from jetsieve.analysis.publish import Publishing, publish
 from jetsieve.analysis.root_export import export_root
 from jetsieve.cli import options
-from jetsieve.cli.show import show_result
+from jetsieve.cli.show import show_result, show_tables
 from jetsieve.execution.folder import locked
 from jetsieve.execution.merging import store_merged
 from jetsieve.execution.store import load_result
@@ -35,6 +36,15 @@ def merge(parts: tuple[Path, ...], output: Path, overwrite: bool, settings: dict
     with locked(output):
         publish(store_merged(parts, output, overwrite, options.command_line()), output, publishing)
     show_result(output)
+
+
+@click.command()
+@click.argument("parts", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="DIR...")
+@options.output("The folder for the report.")
+def compare(parts: tuple[Path, ...], output: Path) -> None:
+    """Compare results of one job with the first: models, samples, or data and simulation."""
+    found = comparison.compare(parts, output)
+    show_tables([comparison.table(found)], found["notes"], f"See {output / 'report.html'}")
 
 
 @click.command()

@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+from jetsieve.analysis.association_training import AssociationStudy, train_association
 from jetsieve.analysis.dipz_training import DipzStudy, train_dipz
 from jetsieve.analysis.tagger_study import ONLY_FOR_RUNS, TaggerStudy
 from jetsieve.analysis.tagger_training import train_taggers
@@ -37,6 +38,22 @@ def dipz(
         f"{model}\nLowest validation loss: "
         f"{min(model.training['losses']['validation']):.4f}\nWrote {output}"
     )
+
+
+@train.command()
+@options.inputs
+@options.output("The model file.")
+@click.option("--overwrite", is_flag=True, help="Replace the model file.")
+@options.settings_options(AssociationStudy)
+def association(
+    inputs: tuple[str, ...], output: Path, overwrite: bool, settings: dict[str, Any]
+) -> None:
+    """Train the association of jets with vertices, on simulation with pile-up."""
+    model = train_association(
+        inputs, output, overwrite=overwrite, command=options.command_line(), **settings
+    )
+    lowest = min(model.training["losses"]["validation"])
+    click.echo(f"{model}\nLowest validation loss: {lowest:.4f}\nWrote {output}")
 
 
 @train.command()

@@ -1,0 +1,145 @@
+"""A trigger study's figures: rates, turn-on curves, and checks on single jets."""
+
+import itertools
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from jetsieve.analysis import jet_checks, trigger_study
+from jetsieve.analysis.figures.marks import FEWEST, Look, band, points, roc_curves, shape
+from jetsieve.analysis.figures.style import COLOURS, axes_or_new, caption, headroom, literal, styled
+from jetsieve.analysis.rates import Rates, is_biased, signal_datasets
+from jetsieve.analysis.roc import Roc
+from jetsieve.analysis.spectrum import NothingToShow, edges_of, effective_size, fraction, select
+from jetsieve.execution.result import Names, Result, require_result
+from jetsieve.processors.cuts import KINDS, Discriminant
+from jetsieve.processors.histograms import choose
+from jetsieve.processors.pileup_fills import JET_SCORE_PT, PAIR_PT
+from jetsieve.processors.pileup_histograms import JET_SCORES
+
+PALETTES = {
+    "mlpl": (0, 5, 7, 9),
+    "llr": (1, 6, 5, 7),
+    "association": (2, 6, 5, 9),
+    "median_mlpl": (3,) * 4,
+    "rpt": (4,) * 4,
+    "pt": (8,) * 4,
+}
+"""For each kind of discriminant, its colour for n = 4, 1, 2 and 3."""
+
+
+def colour_of(discriminant: Discriminant) -> str:
+    palette = PALETTES.get(discriminant.kind)
+    return COLOURS[palette[discriminant.group[0] % 4]] if palette else "black"
+
+
+def pileup_caption(ax: Axes, result: Result, note: str, label: str | None) -> None:
+    """Also name the model, and mark a result whose files have lost their pile-up tracks."""
+    about = f"Model {literal(str(result.settings['model']))[:40]}"
+    about += ". BIASED: pile-up tracks were removed" if is_biased(result) else ""
+    caption(ax, f"{about}\n{note}".strip(), label, result.complete)
+
+
+@styled
+def rates(
+    result: Result, names: Names = None, *, ax: Axes | None = None, label: str | None = None
+) -> Axes:
+    """The background's rate against the signal's efficiency, at each method's best threshold."""
+    if not trigger_study.can_compare(require_result(result, "pileup")):
+        raise NothingToShow("This needs a signal and a background. Name the first with --signal.")
+    methods = {x.name: x for x in trigger_study.methods(result)}
+    usual = [k for k, x in methods.items() if x.group == (result.settings["signal_jets"], None)]
+    ax = axes_or_new(ax)
+    for name in choose("method", names or usual, methods):
+        method = methods[name]
+        found = trigger_study.for_efficiency(result, name, np.linspace(0.3, 0.995, 140))
+        shown = found.rate > 0
+        rate, line = found.rate[shown], "-" if name.startswith(("mlpl", "llr", "asso")) else "--"
+        look = {"label": method.words, "color": colour_of(method), "linestyle": line}
+        band(ax, found.efficiency[shown], rate, np.fmin(found.rate_error[shown], 0.7 * rate), look)
+    what = "Rate [Hz]" if Rates.of(result).in_hertz else "Fraction of the background that passes"
+    ax.set(xlabel="Signal efficiency", ylabel=what, xlim=(0.3, 1))
+    ax.set_yscale("log" if any(np.size(line.get_ydata()) for line in ax.lines) else "linear")
+    ax.legend(loc="upper left")
+    pileup_caption(ax, result, f"For {trigger_study.denominator_in_words(result)}", label)
+    return ax
+
+
+def cut_efficiencies(
+    result: Result, histogram: str, groups: dict[str, list[str]], ax: Axes | None
+) -> Axes:
+    """Draw the fraction of each group of datasets that passes each cut, in a histogram's bins."""
+    curves, cuts = [], trigger_study.labels(require_result(result, "pileup"), histogram)
+    pairs = itertools.product(cuts, groups.items())
+    for colour, (cut, (name, datasets)) in zip(itertools.cycle(COLOURS), pairs):
+        sums = select(result, histogram, datasets, cut=cut)[1:-1]
+        value, error = fraction(sums[:, 1], sums.sum(axis=1))
+        value[np.array([effective_size(x) for x in sums.sum(axis=1)]) < FEWEST] = np.nan
+        look: Look = {"label": literal(f"{cut}, {name}"), "color": colour}
+        if np.isfinite(value).any():
+            curves.append((value, error, look))
+    if not curves:
+        raise NothingToShow(f"This needs a --cut or a --trigger, and {FEWEST} events in a bin.")
+    ax = axes_or_new(ax)
+    for curve in curves:
+        points(ax, edges_of(result, histogram, result.binning(histogram).axes[1].name), *curve)
+    ax.set(ylabel="Efficiency", ylim=(-0.04, 1.1 + 0.08 * len(curves)))
+    ax.set_yticks(np.linspace(0, 1, 6))
+    ax.legend(loc="upper left")
+    return ax
+
+
+@styled
+def turn_on(
+    result: Result, *, datasets: Names = None, ax: Axes | None = None, label: str | None = None
+) -> Axes:
+    """Each cut's efficiency against the n-th true or offline jet's pT, for a cut on n jets.
+
+    The layout's `reference_jets` are those jets. No threshold is in the denominator.
+    """
+    chosen = result.choose_datasets(datasets or signal_datasets(result) or None)
+    groups = {k: [x for x in own if x in chosen] for k, own in result.processes.items()}
+    ax = cut_efficiencies(result, "turn_on", {k: x for k, x in groups.items() if x}, ax)
+    ax.set(xlabel="$p_T$ of the n-th reference jet [GeV]", xlim=(0, None))
+    pileup_caption(ax, result, "Of all selected events with such a jet", label)
+    return ax
+
+
+@styled
+def jet_roc(
+    result: Result, *, datasets: Names = None, ax: Axes | None = None, label: str | None = None
+) -> Axes:
+    """The rejection of single pile-up jets, by the association and by RpT."""
+    curves: list[tuple[Roc, Look]] = [
+        (
+            jet_checks.jet_roc(result, method, np.linspace(0.7, 0.995, 60), datasets),
+            {"label": KINDS[method], "color": COLOURS[PALETTES[method][0]]},
+        )
+        for method in JET_SCORES
+    ]
+    ax = axes_or_new(ax)
+    roc_curves(ax, curves, JET_SCORES.index("rpt"))
+    ax.set_ylabel("Rejection of pile-up jets")
+    pileup_caption(ax, result, f"Single jets below {JET_SCORE_PT:g} GeV", label)
+    return ax
+
+
+@styled
+def calibration(result: Result, *, ax: Axes | None = None, label: str | None = None) -> Axes:
+    """The distance in z of the two hardest jets over its error. This needs no truth."""
+    spectra = {
+        k: jet_checks.spectrum_of(result, "pair_pull", x) for k, x in result.processes.items()
+    }
+    if not any(spectra.values()):
+        raise NothingToShow(f"No event has two jets above {PAIR_PT:g} GeV.")
+    ax, x = axes_or_new(ax), np.linspace(-6, 6, 241)
+    for colour, (name, spectrum) in zip(itertools.cycle(COLOURS), spectra.items()):
+        if spectrum:
+            shape(ax, spectrum, x[::5], {"label": literal(name), "color": colour}, density=True)
+    ax.plot(x, np.exp(-0.5 * x**2) / np.sqrt(2 * np.pi), "k--", label="Unit Gaussian")
+    ax.set(xlabel=r"$(z_1 - z_2)\,/\,(\sigma_1^2 + \sigma_2^2)^{1/2}$", ylabel="Density")
+    ax.set(xlim=(-6, 6), ylim=(0, None))
+    headroom(ax, 0.15)
+    ax.legend(loc="upper left")
+    pileup_caption(ax, result, f"The two hardest jets, above {PAIR_PT:g} GeV", label)
+    return ax

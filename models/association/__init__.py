@@ -1,0 +1,1 @@
+"""The learnt association of jets with vertices."""
