@@ -19,6 +19,7 @@ from jetsieve.execution.store import load_result
 
 Number = tuple[str, float | None, float | None]
 """What it is, its value and its error."""
+_SELECTION = ("selection", "lumi_mask", "min_pt", "max_eta", "pt_range", "mass_range")
 _SUMMARY = "comparison.json"
 
 
@@ -51,7 +52,14 @@ def compare(
         summary = summarise(result)
         notes += [f"{name}: {note}" for note in summary["notes"]]
         listed = _pileup_numbers if result.job == "pileup" else _tagger_numbers
-        for words, value, error in listed(summary):
+        found = list(listed(summary))
+        for signal, figures in summary.get("signals", {}).items():
+            found += [(f"{signal} alone: {x}", y, z) for x, y, z in listed(summary | figures)]
+        if other := [
+            x for x in _SELECTION if result.settings.get(x) != named[first].settings.get(x)
+        ]:
+            notes.append(f"{name} differs from {first} in its {', '.join(other)}.")
+        for words, value, error in found:
             if value is not None:
                 own = numbers.setdefault(words, {})
                 own[name] = {"value": value, "error": error}
@@ -99,6 +107,7 @@ def _pileup_numbers(summary: dict[str, Any]) -> Iterator[Number]:
             yield f"{cut}: pass fraction{name}", *_pair(passing)
     by_truth = not (summary["settings"]["signal"] or summary["settings"]["background"])
     signal = f"{summary['signal_jets']} {'true ' * by_truth}jets"
+    signal += f" above {summary['settings']['min_pt']:g} GeV"
     for entry in summary["discriminants"].values():
         for point in entry["working_points"]:
             if point["efficiency"] in (0.8, 0.95) and not point.get("rejection_is_lower_bound", 1):

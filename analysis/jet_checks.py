@@ -20,7 +20,7 @@ _QUARTILES_APART = 1.349
 """In a Gaussian's σ."""
 _WIDTH_ERROR = 1.17
 """The relative error of a Gaussian's width from its quartiles, times √entries."""
-_USUAL_WIDTHS = 0.5, 1.5
+_USUAL_WIDTHS = 0.5, 1.3
 
 
 def spectrum_of(result: Result, name: str, datasets: Names = None, **labels: str) -> Spectrum:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jetsieve.analysis import decorrelation, pileup, variations
+from jetsieve.analysis import decorrelation, pileup, trigger_study, variations
 from jetsieve.analysis.tables import Table, number
 from jetsieve.execution.result import Result, require_result
 
@@ -102,8 +102,9 @@ def tables(summary: dict[str, Any]) -> list[Table]:
     found = [
         *study.tables(summary),
         *(
-            _for_signal(study.tables(summary | figures), name)
+            table._replace(title=f"{name} alone: {table.title}")
             for name, figures in summary.get("signals", {}).items()
+            for table in _of_the_signal(summary | figures)
         ),
         variations.table(summary.get("variations", {})),
         Table("Cut flow", ["", *datasets], flow),
@@ -112,9 +113,10 @@ def tables(summary: dict[str, Any]) -> list[Table]:
     return [table for table in found if table.rows]
 
 
-def _for_signal(own: list[Table], name: str) -> Table:
-    """Only a job's first table depends on the signal, and is worth repeating."""
-    return own[0]._replace(title=f"{name} alone: {own[0].title}")
+def _of_the_signal(summary: dict[str, Any]) -> list[Table]:
+    """Return the tables that are worth repeating for each signal."""
+    own = trigger_study.tables(summary) if summary["job"] == "pileup" else []
+    return own or _STUDIES[summary["job"]].tables(summary)[:1]
 
 
 def _added(summary: dict[str, Any], datasets: list[str]) -> dict[str, float]:

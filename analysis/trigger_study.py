@@ -1,6 +1,5 @@
 """What a trigger is judged by: each cut's efficiency and rate, and each method's best cuts."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,7 +74,9 @@ def cut_figures(result: Result, cut: str) -> dict[str, Any]:
     if rates.in_hertz:
 
         def rate(datasets: list[str]) -> dict[str, Any]:
-            return _pair(*rates(decisions(result, cut, datasets)[:, 1].sum(axis=0), datasets))
+            sums = {x: decisions(result, cut, [x])[:, 1].sum(axis=0) for x in datasets}
+            unseen = sum(rates.one_event(x) ** 2 for x, own in sums.items() if not own[1])
+            return _pair(*rates(np.sum(list(sums.values()), axis=0), unseen, datasets))
 
         has_own = bool(result.settings.get("instantaneous_luminosity"))
         figures["rate_hz"] = rate(rates.datasets)
@@ -116,27 +117,53 @@ class Points(NamedTuple):
     rate_error: Floats
 
 
-def _spectra(result: Result, name: str) -> Iterator[tuple[float, Spectrum, Spectrum]]:
-    """Yield each threshold with its signal and background. The denominator stays the same."""
-    histogram, signal = f"{name}_scan", signal_datasets(result)
+class _Scan(NamedTuple):
+    """One method at one threshold."""
+
+    threshold: float
+    signal: Spectrum
+    background: Spectrum
+    unseen: Floats
+    """For a cut in each bin, as `Rates` takes it."""
+    rates: Rates
+
+    def rate(self, position: Floats) -> tuple[Floats, Floats]:
+        unseen = self.unseen[np.nan_to_num(position).astype(int)]
+        with np.errstate(invalid="ignore"):
+            return self.rates(self.background.passing(position), unseen)
+
+    def points(self, position: Floats) -> Floats:
+        """Return the fields of `Points` as rows."""
+        signal, threshold = self.signal, np.full(len(position), self.threshold)
+        rows = [threshold, signal.value_at(position), *signal.efficiency(position)]
+        return np.where(np.isfinite(position), np.stack([*rows, *self.rate(position)]), np.nan)
+
+
+def _scans(result: Result, name: str) -> list[_Scan]:
+    """The denominator is the same for all. Without signal or background there are none."""
+    histogram, rates = f"{name}_scan", Rates.of(result)
+    edges, thresholds = edges_of(result, histogram), labels(result, histogram)
     counted = _DENOMINATORS[result.settings["denominator"]]
     sums = [
         [select(result, x, datasets, jets=kinds) for x in (histogram, "selected")]
-        for datasets, kinds in ((signal, counted), (Rates.of(result).datasets, JET_CLASSES))
+        for datasets, kinds in ((signal_datasets(result), counted), (rates.datasets, JET_CLASSES))
     ]
-    for k, threshold in enumerate(labels(result, histogram)):
-        first, second = (Spectrum(edges_of(result, histogram), x[k], total) for x, total in sums)
-        yield float(threshold), first, second
+    bins = np.arange(len(edges) + 2)
+    unseen = np.zeros((len(thresholds), len(bins)))
+    for dataset in rates.datasets:
+        is_filled = select(result, histogram, dataset, jets=JET_CLASSES)[..., 1] > 0
+        highest = np.where(is_filled, bins[:-1], -1).max(axis=1, keepdims=True)
+        unseen += rates.one_event(dataset) ** 2 * (bins > highest)
+    scans = []
+    for k, threshold in enumerate(thresholds):
+        signal, background = (Spectrum(edges, x[k], total) for x, total in sums)
+        if signal and background:
+            scans.append(_Scan(float(threshold), signal, background, unseen[k], rates))
+    return scans
 
 
-def _points(
-    threshold: float, signal: Spectrum, background: Spectrum, position: Floats, rates: Rates
-) -> Floats:
-    """Return the fields of `Points` as rows."""
-    with np.errstate(invalid="ignore"):
-        rate, error = rates(background.passing(position))
-    rows = [signal.value_at(position), *signal.efficiency(position), rate, error]
-    return np.where(np.isfinite(position), np.stack([np.full(len(rate), threshold), *rows]), np.nan)
+def _no_points(count: int) -> Points:
+    return Points(*np.full((len(Points._fields), count), np.nan))
 
 
 def _best(tried: list[Floats], cost: Floats) -> Points:
@@ -147,34 +174,36 @@ def _best(tried: list[Floats], cost: Floats) -> Points:
 
 def for_efficiency(result: Result, name: str, efficiency: ArrayLike = EFFICIENCIES) -> Points:
     """Return the cuts of the lowest rate. Its error includes that of placing the cut."""
-    rates, tried = Rates.of(result), []
-    for threshold, signal, background in _spectra(result, name):
-        if not signal or not background:
-            return Points(*np.full((len(Points._fields), np.size(efficiency)), np.nan))
-        position = find_cut(signal, efficiency, background)
+    tried = []
+    for scan in _scans(result, name):
+        signal = scan.signal
+        position = find_cut(signal, efficiency, scan.background)
         # Every edge is an exact cut. The looser one keeps more than was asked, and its row says so.
         position = np.where(np.isnan(position), np.floor(signal.position_for(efficiency)), position)
         position[position < 1] = np.nan
-        tried.append(_points(threshold, signal, background, position, rates))
-        looser, tighter = (
-            rates(background.passing(x))[0] for x in uncertain_cuts(signal, position)
-        )
+        tried.append(scan.points(position))
+        looser, tighter = (scan.rate(x)[0] for x in uncertain_cuts(signal, position))
         tried[-1][-1] = np.hypot(tried[-1][-1], np.nan_to_num(0.5 * (looser - tighter)))
+    if not tried:
+        return _no_points(np.size(efficiency))
     return _best(tried, np.array([Points(*x).rate for x in tried]))
 
 
 def for_rate(result: Result, name: str, targets: ArrayLike) -> Points:
     """Return the cuts of the highest efficiency whose rates do not exceed the targets."""
-    rates, tried = Rates.of(result), []
-    for threshold, signal, background in _spectra(result, name):
-        rate = rates(background.above[1:-1])[0]
+    tried, wanted = [], np.asarray(targets, float)
+    for scan in _scans(result, name):
+        rate = scan.rates(scan.background.above[1:-1])[0]
         # With negative weights, a tighter cut may have the higher rate.
         most = np.maximum.accumulate(rate[::-1])[::-1]
-        edge = np.searchsorted(-most, -np.asarray(targets, float))
+        edge = np.searchsorted(-most, -wanted)
         position = np.where(edge < len(rate), edge + 1.0, np.nan)
-        # Where nothing passes, the sample cannot show that the rate is so low.
-        position[~(background.passing(position)[:, 1] > 0) & (background.above[0, 1] > 0)] = np.nan
-        tried.append(_points(threshold, signal, background, position, rates))
+        # The sample must be large enough to show that the rate is so low.
+        value, error = scan.rate(position)
+        position[~((value > 0) & (error < wanted))] = np.nan
+        tried.append(scan.points(position))
+    if not tried:
+        return _no_points(len(wanted))
     return _best(tried, np.array([-Points(*x).efficiency for x in tried]))
 
 
@@ -182,9 +211,12 @@ def _rows(result: Result, name: str, points: Points, in_hertz: bool) -> list[dic
     rows, edges = [], edges_of(result, f"{name}_scan")
     for threshold, cut, efficiency, efficiency_error, rate, error in zip(*points, strict=True):
         own = None if threshold == result.settings["min_pt"] else threshold
+        value = printed_cut(edges, cut) if np.isfinite(cut) else None
+        if name.startswith(("pt", "truth")) and cut <= threshold:
+            value = f"{threshold:g}"
         rows.append(
             {
-                "cut": spell_cut(name, own, printed_cut(edges, cut)) if np.isfinite(cut) else None,
+                "cut": value and spell_cut(name, own, value),
                 "threshold": threshold,
                 "efficiency": _pair(efficiency, efficiency_error),
                 "rate_hz" if in_hertz else "pass_fraction": _pair(rate, error),
@@ -228,6 +260,13 @@ def notes(result: Result, summary: dict[str, Any]) -> list[str]:
             "Methods are compared between a signal and another dataset. Name the first with "
             "--signal, or give a --cut for its rate."
         )
+    for cut, own in summary.get("cuts", {}).items():
+        value, error = own.get("rate_hz", _pair(0, 0)).values()
+        if value is not None and error is not None and value < error:
+            found.append(
+                f"The background is too small to give the rate of {cut}: too few events pass, or "
+                "their weights cancel, or one event of a slice would outweigh them. Add events."
+            )
     return found
 
 

@@ -5,6 +5,7 @@ import os
 CPU = (
     "discriminants",
     "dipz",
+    "association",
     "pileup_job",
     "layouts",
     "taggers",

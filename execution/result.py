@@ -157,7 +157,19 @@ class Result:
         for name, counts in self.counts.items():
             check_lumi_mask(name, counts)
         for kind in ("signal", "background"):
-            require_one_scale(kind, {name: self.metadata[name] for name in self.members(kind)})
+            names = [*self.members(kind), *self.with_role(kind)]
+            require_one_scale(kind, {name: self.metadata[name] for name in names})
+        for process, names in self.processes.items():
+            require_one_scale(f"process {process}", {name: self.metadata[name] for name in names})
+
+    def with_role(self, role: str) -> list[str]:
+        """The datasets that `signal` or `background` names. The first implies the second."""
+        patterns, signal = self.settings[role], self.settings["signal"]
+        if patterns or not signal:
+            return [x for x in self.counts if matches(patterns, x, self.metadata[x].process)]
+        simulated = {file.dataset for file in self.ledger.files if file.is_simulation}
+        others = simulated - set(self.with_role("signal"))
+        return [x for x in self.counts if x in others]
 
     def members(self, kind: str) -> list[str]:
         """The datasets with any events or jets of this class."""

@@ -254,7 +254,7 @@ def load_layout(name: str | Path | Layout) -> Layout:
     if name in BUILT_IN:
         return _built_in(name)
     if str(name).startswith("delphes:"):
-        return _delphes(*[str(name).removeprefix("delphes:")] * 2)
+        return _delphes(str(name).removeprefix("delphes:"))
     if not Path(name).is_file():
         raise InputError(
             f"There is no layout {name}. Give a YAML file, or one of {', '.join(BUILT_IN)}."
@@ -285,25 +285,20 @@ def _delphes_of(source: Source) -> Layout:
     """Delphes's standard cards write `Jet` and perhaps `FatJet`. Among others we do not guess."""
     found = [name.removesuffix(".BTag") for name in source.names if name.endswith(".BTag")]
     found = [name for name in found if not name.startswith("Gen")]
-    if sorted(found) == ["FatJet", "Jet"]:
+    if set(found) <= {"Jet", "FatJet"}:
         return _built_in("delphes")
-    if len(found) == 1:
-        return _delphes(found[0], found[0])
-    if not found:
-        raise InputError(f"{source.path} has no jets. Have Delphes's card write them.")
     raise InputError(
         f"{source.path} has the jet collections {', '.join(found)}. Choose one, as with --layout "
         f"delphes:{found[-1]}."
     )
 
 
-def _delphes(jets: str, large_jets: str) -> Layout:
-    """Return Delphes's layout with other names for its two collections of jets."""
+def _delphes(jets: str) -> Layout:
+    """Return Delphes's layout with this collection as the jets of either job."""
     if not jets.isidentifier():
         raise InputError(f"{jets!r} is no name of a jet collection. Write, say, delphes:JetPUPPI.")
-    names = {"Jet": jets, "FatJet": large_jets}
     text = _built_in("delphes").model_dump_json()
-    renamed = re.sub(r'"(Jet|FatJet)\.', lambda match: f'"{names[match[1]]}.', text)
+    renamed = re.sub(r'"(Jet|FatJet)\.', f'"{jets}.', text)
     return Layout.model_validate_json(renamed)
 
 

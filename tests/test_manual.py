@@ -75,6 +75,6 @@ def test_links_lead_somewhere(page):
 
 def test_the_demo_runs_both_jobs_and_draws_every_figure(tmp_path):
     assert cli("demo", "-o", tmp_path).exit_code == 0
-    for job, figures in (("pileup", 17), ("decorrelation", 9)):
+    for job, figures in (("pileup", 20), ("decorrelation", 9)):
         assert js.load_result(tmp_path / job).complete
         assert len(list((tmp_path / job).glob("figures/*.pdf"))) == figures

@@ -103,6 +103,40 @@ def test_every_printed_cut_does_again_what_its_row_says(fileset, denominator):
     assert all(again[row["cut"]]["rate_hz"]["value"] <= 60 for row in best)
 
 
+def test_a_slice_of_which_nothing_passes_still_counts_in_the_error(fileset):
+    soft = fileset | {"low": fileset["low"] | {"metadata": {"xsec": 1e8}}}
+    settings = {"signal": ["hh"], "instantaneous_luminosity": 2e34, "target_rate": [5]}
+    result = study(soft, cut=["4c75"], **settings)
+    summary, weights = js.summarise(result), rows_of(result, "low").weight.to_numpy()
+    found = summary["cuts"]["4c75"]
+    assert found["rate_hz_by_dataset"]["low"]["value"] == 0 < found["rate_hz"]["value"]
+    one_event = 0.02 * (weights**2).sum() / weights.sum()
+    assert found["rate_hz"]["error"] == pytest.approx(one_event, rel=1e-3)
+    assert any("too small to give the rate" in note for note in summary["notes"])
+    assert [x["by_rate"]["5"]["cut"] for x in summary["methods"].values()] == [None] * 11
+
+
+def test_skims_parts_and_datasets_without_jets_give_no_wrong_rate(fileset):
+    skim = {"a": fileset["hh"] | {"metadata": {"xsec": 1e3, "sumw": 5000}}}
+    found = js.summarise(study(skim, cut=["4c20"], instantaneous_luminosity=2e34))["cuts"]["4c20"]
+    passes = found["rate_hz"]["value"] / 20
+    assert found["rate_hz"]["error"] == pytest.approx(20 * np.sqrt(passes * (1 - passes) / 5000))
+    processor = js.PileupProcessor(cut=["4c20"], live_time=10)
+    part = js.summarise(run(processor, TTBAR, max_chunks=1, chunk_size=50))
+    assert "rate_hz" not in part["cuts"]["4c20"]
+    unscaled = fileset | {"low": {"files": fileset["low"]["files"]}}
+    with pytest.raises(js.InputError, match="low has no cross-section"):
+        study(unscaled, signal=["hh"], min_pt=80, input_rate=10)
+
+
+def test_each_of_several_signals_gets_its_own_efficiency(fileset):
+    result = study(fileset, signal=["hh", "high"], cut=[CUT])
+    numbers = js.compare({"a": result, "b": result})["numbers"]
+    for name in ("hh", "high"):
+        own = numbers[f"{name} alone: {CUT}: efficiency for all selected events"]["a"]
+        assert own["value"] == pytest.approx(passing(result, name))
+
+
 def test_a_scanned_threshold_is_a_run_with_that_selection():
     scanned, direct = study(TTBAR, thresholds=[35]), study(TTBAR, min_pt=35)
     for name in ("mlpl_4_6", "llr_4_all", "median_mlpl_4_all", "pt_4_all", "truth_4_all"):

@@ -296,3 +296,22 @@ def test_workers_that_crash_or_are_held_end_in_a_message(folder, fault):
     assert ("/no/such/python: not found" if fault == "python" else "held") in output
     assert str(next(folder.glob("out/condor-workers-*"))) in output
     assert not list(folder.rglob("tls.key"))
+
+
+def test_a_batch_job_gets_friends_shifts_and_the_files_beside_the_selection(folder):
+    scored = run(js.PileupProcessor("paper", save_columns=True), str(folder / "ttbar.root"))
+    for path in js.export_friends(scored, folder / "friends"):
+        path.chmod(0o644)
+    (folder / "factor.txt").write_text("1.05")
+    (folder / "own.py").write_text(
+        "import pathlib\n"
+        "def select_jets(events): return events.Jet_dipz_sigma < 5\n"
+        "def scaled(events):\n"
+        "    factor = pathlib.Path(__file__).with_name('factor.txt').read_text()\n"
+        "    return float(factor) * events.Jet_pt\n"
+        "shifts = {'jesUp': {'Jet_pt': scaled}}\n"
+    )
+    options = "--selection", "own.py", "--friends", "friends", "--transfer-inputs", "--wait"
+    finish(start(folder, "condor", "submit", "pileup", "ttbar.root", *QUICK, *options, "-o", "out"))
+    here = js.PileupProcessor(selection=str(folder / "own.py"), friends=[str(folder / "friends")])
+    assert_same_histograms(js.load_result(folder / "out"), run(here, str(folder / "ttbar.root")))

@@ -89,7 +89,9 @@ def test_a_stopped_driver_resumes(tmp_path, expected, chunks_read, how):
         js.load_result(out)
 
     assert cli(*command).exit_code == 0
-    assert len(chunks_read) < 15 if how == signal.SIGKILL else len(chunks_read) == 6
+    # One finished chunk is read again, to see that the selection still does the same.
+    redone = len(chunks_read) - 1
+    assert redone < 15 if how == signal.SIGKILL else redone == 6
     result = js.load_result(out)
     assert_same_histograms(result, expected, only=expected.histograms)
     assert result.columns["entry"].to_pylist() == list(range(1500))

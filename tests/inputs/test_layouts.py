@@ -81,10 +81,10 @@ def run_with(folder, arrays, layout, container="ttree", **options):
 
 @pytest.fixture(scope="module")
 def expected(tmp_path_factory):
-    return run(
-        js.PileupProcessor(device="cpu"),
-        write_tree(tmp_path_factory.mktemp("x") / "in.root", branches(0, 200)),
-    )
+    arrays = branches(0, 200)
+    del arrays["Jet_trueVertex"]
+    path = write_tree(tmp_path_factory.mktemp("x") / "in.root", arrays)
+    return run(js.PileupProcessor(device="cpu"), path)
 
 
 # uproot cannot write lists of lists to a TTree. PHYSLITE's are read below.

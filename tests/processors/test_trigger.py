@@ -69,7 +69,9 @@ def test_efficiency_and_rate_are_those_counted_by_hand(name, pool_eta):
     prediction = js.load_model("paper").predict(jets[abs(jets.eta) < 2.4])
     passes = js.mlpl(prediction.z, prediction.sigma, 4).value >= -7
     signal = ak.any(ak.run_lengths(ak.sort(js.read(TTBAR, min_pt=25).jets.true_z)) >= 4, axis=1)
-    assert summary["efficiency"]["value"] == pytest.approx(passes[np.asarray(signal)].mean())
+    assert summary["efficiency"]["value"] == pytest.approx(passes.mean())
+    of_true = summary["efficiency_by_denominator"]["true_jets"]["value"]
+    assert of_true == pytest.approx(passes[np.asarray(signal)].mean())
     assert summary["rate_hz"]["ttbar"]["value"] == pytest.approx(5000 * passes.mean())
 
 
