@@ -43,8 +43,8 @@ def profile(call):
     return (
         stats.total_tt,
         spent["root.py", "_read"] + spent["opening.py", "open_source"],
-        spent["events.py", "read_jets"],
-        spent["model.py", "estimate"],
+        spent["events.py", "read_jets"] + spent["tracks.py", "read_tracks"],
+        spent["model.py", "estimate_each"],
     )
 
 
@@ -58,7 +58,9 @@ def command(*arguments, environment=None):
 
 
 def rows():
-    like_peer = js.PileupProcessor("paper", mlpl=plain_script.GROUPS, llr=(), device="cpu")
+    like_peer = js.PileupProcessor(
+        "paper", mlpl=plain_script.GROUPS, llr=(), association=(), device="cpu"
+    )
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         large, medium, tiny = (

@@ -24,6 +24,13 @@ def fill_events(found: PileupEvaluation, signal_jets: int, sums: Fills) -> None:
         decision = {"decision": found.passes_trigger}
         sums.fill("trigger", weights, by_class | decision, where=found.selected)
 
+    scores = {**found.scores, **found.baseline_scores}
+    fine = {name: axes.SCORE.index(score) for name, score in scores.items()}
+    for name, score in scores.items():
+        sums.fill(name, weights, by_class | {"score": fine[name]}, where=score > -np.inf)
+    if weights.shift is not None:
+        return
+
     nth_pt = gather(jets["pt"], jets.offsets[:-1] + (signal_jets - 1))
     nth_pt = np.where(found.event_class == axes.FEW_JETS, 0, nth_pt)
     has_jets = np.diff(jets.offsets) > 0
@@ -36,11 +43,9 @@ def fill_events(found: PileupEvaluation, signal_jets: int, sums: Fills) -> None:
             own: Indices = {"cut": number, variable: index, "decision": passes}
             sums.fill(f"cuts_vs_{variable}", weights, own, found.selected)
 
-    for name, score in {**found.scores, **found.baseline_scores}.items():
-        fine = axes.SCORE.index(score)
-        sums.fill(name, weights, by_class | {"score": fine}, where=score > -np.inf)
+    for name in scores:
         # Here, failing for want of jets is the underflow, so that each bin has its whole total.
-        coarse = (fine + axes.COARSENING - 1) // axes.COARSENING
+        coarse = (fine[name] + axes.COARSENING - 1) // axes.COARSENING
         for variable, (index, known) in studies.items():
             indices = by_class | {variable: index, "score": coarse}
             sums.fill(f"{name}_vs_{variable}", weights, indices, where=known)
