@@ -1,6 +1,9 @@
 """Rates, cuts and turn-ons, against the same worked out by hand from the events."""
 
 import json
+import os
+import subprocess
+import sys
 
 import awkward as ak
 import numpy as np
@@ -310,3 +313,12 @@ def test_compare_gives_ratios_and_figures_for_either_job(fileset, tmp_path):
     assert len(list(tmp_path.glob("both/figures/*.png"))) == 2
     with pytest.raises(js.InputError, match="same job"):
         js.compare({"a": results["200"], "b": result})
+
+
+def test_tables_print_where_the_locale_is_ascii(tmp_path):
+    command = [sys.executable, "-m", "jetsieve", "run", "pileup", str(TTBAR), "--no-figures"]
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    done = subprocess.run(
+        [*command, "-o", tmp_path], env=environment, capture_output=True, check=True
+    )
+    assert b"Association(4, all)" in done.stdout

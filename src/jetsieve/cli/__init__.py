@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import io
 import signal
 import sys
 import threading
@@ -58,6 +59,9 @@ class _LateGroup(click.Group):
             formatter.write_dl([(name, words) for name, (_, words) in _COMMANDS.items()])
 
     def invoke(self, ctx: click.Context) -> object:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # A batch node's locale may have no ± or σ.
+            sys.stdout.reconfigure(errors="backslashreplace")
         # Asked to stop, we do as for Ctrl-C: keep the finished work, and take our jobs with us.
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, signal.default_int_handler)
