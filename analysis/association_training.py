@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from jetsieve.analysis.truth_sample import TruthStudy, read_truth
-from jetsieve.errors import InputError, require_extra
+from jetsieve.atomic import refuse_existing
+from jetsieve.errors import require_extra
 from jetsieve.inputs.fileset import Fileset
 from jetsieve.kernels.jagged import Lists
 from jetsieve.models.association.model import TRACK_FIELDS, TRACK_SELECTION, AssociationModel
@@ -54,8 +55,8 @@ def train_association(
     functions = {name: settings.pop(name) for name in FOR_TRAINING if name in settings}
     study = AssociationStudy(**settings)
     path = Path(output) if output else None
-    if path and (path.is_dir() or (path.exists() and not overwrite)):
-        raise InputError(f"{path} exists already. Choose another name, or use --overwrite.")
+    if path:
+        refuse_existing(path, overwrite)
     sample = read_truth(fileset, study, UserCode(study.selection, **functions), TRACK_FIELDS)
     fit_on, held_out = map(_with_selected_tracks, (sample.training, sample.validation))
     model = fit_association(fit_on, held_out, study, progress)

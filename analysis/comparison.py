@@ -9,6 +9,7 @@ from typing import Any
 
 from jetsieve.analysis import tables as text
 from jetsieve.analysis.publish import template
+from jetsieve.analysis.rates import BIASED, is_biased
 from jetsieve.analysis.spectrum import NothingToShow
 from jetsieve.analysis.summary import summarise
 from jetsieve.analysis.tables import Table
@@ -67,7 +68,10 @@ def compare(
                 own[name]["ratio"] = value / base if base else None
     comparison = {
         "job": named[first].job,
-        "results": {name: {"model": x.settings.get("model")} for name, x in named.items()},
+        "results": {
+            name: {"model": x.settings.get("model"), "is_biased": is_biased(x)}
+            for name, x in named.items()
+        },
         "numbers": numbers,
         "notes": notes,
     }
@@ -151,7 +155,9 @@ def table(comparison: Mapping[str, Any]) -> Table:
         [words, *(cell(own.get(name), name == names[0]) for name in names)]
         for words, own in comparison["numbers"].items()
     ]
-    return Table(f"With ratios to {names[0]}", ["", *header], rows)
+    biased = [name for name, x in comparison["results"].items() if x["is_biased"]]
+    title = f"With ratios to {names[0]}" + (f". {BIASED} in {', '.join(biased)}" if biased else "")
+    return Table(title, ["", *header], rows)
 
 
 def _write(comparison: dict[str, Any], results: Mapping[str, Result], folder: Path) -> None:

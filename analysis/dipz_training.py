@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from jetsieve.analysis.truth_sample import TruthStudy, read_truth
+from jetsieve.atomic import refuse_existing
 from jetsieve.errors import InputError, require_extra
 from jetsieve.inputs.fileset import Fileset
 from jetsieve.kernels.arrays import Array
@@ -57,8 +58,8 @@ def train_dipz(
     functions = {name: settings.pop(name) for name in FOR_TRAINING if name in settings}
     study = DipzStudy(**settings)
     path = Path(output) if output else None
-    if path and (path.is_dir() or (path.exists() and not overwrite)):
-        raise InputError(f"{path} exists already. Choose another name, or use --overwrite.")
+    if path:
+        refuse_existing(path, overwrite)
     base = load_model(start) if start else None
     if base and (shape := study.model_fields_set & Training.ARCHITECTURE):
         raise InputError(

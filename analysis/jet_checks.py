@@ -9,7 +9,8 @@ from jetsieve.analysis import tables as text
 from jetsieve.analysis.roc import Roc, roc_of
 from jetsieve.analysis.spectrum import NothingToShow, Spectrum, edges_of, effective_size, select
 from jetsieve.analysis.tables import Table
-from jetsieve.execution.result import Names, Result
+from jetsieve.execution.result import Names, Result, require_result
+from jetsieve.processors.axes import NOMINAL
 from jetsieve.processors.cuts import KINDS
 from jetsieve.processors.pileup_fills import JET_SCORE_PT, PAIR_PT
 from jetsieve.processors.pileup_histograms import JET_SCORES
@@ -23,15 +24,15 @@ _WIDTH_ERROR = 1.17
 _USUAL_WIDTHS = 0.5, 1.3
 
 
-def spectrum_of(result: Result, name: str, datasets: Names = None, **labels: str) -> Spectrum:
-    if name not in result.binnings:
+def jet_spectrum(result: Result, name: str, datasets: Names = None, **labels: str) -> Spectrum:
+    if name not in require_result(result, "pileup").binnings:
         raise NothingToShow(f"This result is too old to have the histogram {name}. Run it again.")
-    return Spectrum(edges_of(result, name), select(result, name, datasets, "nominal", **labels))
+    return Spectrum(edges_of(result, name), select(result, name, datasets, NOMINAL, **labels))
 
 
 def calibration(result: Result, datasets: Names = None) -> dict[str, float] | None:
     """Return the width of the pairs' pull, from its quartiles, which pile-up jets hardly move."""
-    pull = spectrum_of(result, "pair_pull", datasets)
+    pull = jet_spectrum(result, "pair_pull", datasets)
     pairs = effective_size(pull.whole)
     if pairs < _FEWEST_PAIRS or not pull:
         return None
@@ -42,7 +43,7 @@ def calibration(result: Result, datasets: Names = None) -> dict[str, float] | No
 def jet_roc(result: Result, method: str, efficiency: ArrayLike, datasets: Names = None) -> Roc:
     """The rejection of pile-up jets, by the efficiency for those of the hard collision."""
     hard, pileup = (
-        spectrum_of(result, "jet_scores", datasets, method=method, origin=origin)
+        jet_spectrum(result, "jet_scores", datasets, method=method, origin=origin)
         for origin in ("hard", "pileup")
     )
     return roc_of(hard, pileup, efficiency)
@@ -73,7 +74,7 @@ def notes(result: Result, summary: dict[str, Any]) -> list[str]:
             )
     for name, datasets in result.processes.items() if "reach" in result.binnings else ():
         jets, tracks = (
-            spectrum_of(result, "reach", datasets, of=x) for x in ("jet", "hardest_track")
+            jet_spectrum(result, "reach", datasets, of=x) for x in ("jet", "hardest_track")
         )
         if not tracks:
             continue

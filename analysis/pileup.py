@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from jetsieve.analysis import jet_checks, trigger_study
 from jetsieve.analysis import tables as text
-from jetsieve.analysis.rates import is_biased, signal_datasets
+from jetsieve.analysis.jet_checks import jet_spectrum
+from jetsieve.analysis.rates import BIASED, is_biased, signal_datasets
 from jetsieve.analysis.roc import Roc, roc_of
 from jetsieve.analysis.spectrum import Spectrum, edges_of, effective_size, fraction, select
 from jetsieve.analysis.tables import Table
@@ -79,11 +80,6 @@ def pass_fraction(
     """The fraction of all selected events whose score is at least `cut`, and its error."""
     spectrum = scores(result, name, CLASSES, datasets)
     return spectrum.efficiency(spectrum.position_of(cut))
-
-
-def jet_spectrum(result: Result, name: str, datasets: Names = None, **labels: str) -> Spectrum:
-    sums = select(require_result(result, "pileup"), name, datasets, NOMINAL, **labels)
-    return Spectrum(edges_of(result, name), sums)
 
 
 def absolute(signed: Spectrum) -> Spectrum:
@@ -241,7 +237,7 @@ def notes(result: Result, summary: dict[str, Any]) -> list[str]:
 def tables(summary: dict[str, Any]) -> list[Table]:
     found = [*trigger_study.tables(summary), *_cut_tables(summary), *jet_checks.tables(summary)]
     if summary["is_biased"]:
-        found = [x._replace(title=f"{x.title}. BIASED: pile-up tracks were removed") for x in found]
+        found = [x._replace(title=f"{x.title}. {BIASED}") for x in found]
     rows = [
         [
             name,

@@ -9,6 +9,7 @@ from jetsieve.execution.result import Result
 from jetsieve.kernels.arrays import Floats
 from jetsieve.processors.pileup_settings import RATE_SOURCES
 
+BIASED = "BIASED: pile-up tracks were removed"
 _CM2_IN_A_PB = 1e-36
 _PB_IN_AN_INVERSE_FB = 1e3
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from jetsieve.analysis import decorrelation, pileup, trigger_study, variations
+from jetsieve.analysis.rates import BIASED
 from jetsieve.analysis.tables import Table, number
 from jetsieve.execution.result import Result, require_result
 
@@ -98,7 +99,9 @@ def tables(summary: dict[str, Any]) -> list[Table]:
         [x["file"], "{} to {}".format(*x["entries"]) if x["entries"] else "all", x["reason"]]
         for x in summary["skipped"]
     ]
-    study = _STUDIES[summary["job"]]
+    study, varied = _STUDIES[summary["job"]], variations.table(summary.get("variations", {}))
+    if summary.get("is_biased"):
+        varied = varied._replace(title=f"{varied.title}. {BIASED}")
     found = [
         *study.tables(summary),
         *(
@@ -106,7 +109,7 @@ def tables(summary: dict[str, Any]) -> list[Table]:
             for name, figures in summary.get("signals", {}).items()
             for table in _of_the_signal(summary | figures)
         ),
-        variations.table(summary.get("variations", {})),
+        varied,
         Table("Cut flow", ["", *datasets], flow),
         Table("Skipped", ["File", "Entries", "Reason"], skipped),
     ]

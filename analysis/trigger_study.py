@@ -252,10 +252,9 @@ def summarise(result: Result) -> dict[str, Any]:
 def notes(result: Result, summary: dict[str, Any]) -> list[str]:
     found = list(filter(None, [why_no_rate(result)]))
     settings = result.settings
-    is_unused = Rates.of(result).in_hertz and "cuts" not in summary
-    if (is_unused or settings.get("target_rate") or settings.get("thresholds")) and (
-        "methods" not in summary
-    ):
+    for_methods = settings.get("target_rate") or settings.get("thresholds")
+    for_either = Rates.of(result).in_hertz or settings.get("denominator", "all") != "all"
+    if "methods" not in summary and (for_methods or (for_either and "cuts" not in summary)):
         found.append(
             "Methods are compared between a signal and another dataset. Name the first with "
             "--signal, or give a --cut for its rate."

@@ -10,6 +10,7 @@ import awkward as ak
 import numpy as np
 
 from jetsieve.errors import InputError
+from jetsieve.inputs.fileset import Metadata
 from jetsieve.inputs.jet_table import find_column, find_columns
 from jetsieve.inputs.layout import Column, Layout
 from jetsieve.inputs.sources.base import Source
@@ -194,7 +195,7 @@ class DecorrelationProcessor(Processor[ScoredJets]):
         # Simulation would have the label that the user named.
         return not self._label_was_named
 
-    def check_file(self, source: Source, record: DatasetRecord) -> None:
+    def check_file(self, source: Source, record: DatasetRecord, metadata: Metadata) -> None:
         if self._shipped and not self.taggers(record.columns):
             raise InputError(
                 f"{source.path} can feed none of the shipped taggers, the simplest of which need "

@@ -175,7 +175,11 @@ class PileupProcessor(Processor[PileupEvaluation]):
             raise InputError(
                 "The stored model needs a layout that names the jets' 'z' and 'sigma'."
             )
-        return jet_columns(layout, self._track_fields(layout), source.path)
+        columns = jet_columns(layout, self._track_fields(layout), source.path)
+        if self._cuts or self.trigger:
+            # A file without them would drop out of its dataset's turn-on curves.
+            columns |= {f"reference jet {name}": x for name, x in layout.reference_jets.items()}
+        return columns
 
     def with_columns(self, layout: Layout, names: Collection[str]) -> Layout:
         fields = () if self.model is None else self.model.track_fields
@@ -187,18 +191,6 @@ class PileupProcessor(Processor[PileupEvaluation]):
     def caveat(self, source: Source, layout: Layout) -> str | None:
         return pileup_caveat(source, layout)
 
-    def resolve_file(
-        self,
-        source: Source,
-        dataset: str,
-        metadata: Metadata,
-        given_metadata: Mapping[str, Any] | None = None,
-    ) -> DatasetRecord:
-        record = super().resolve_file(source, dataset, metadata, given_metadata)
-        if record.role in (None, "background"):
-            self.settings.check_normalisation(dataset, metadata.xsec)
-        return record
-
     def check_study(self, records: Sequence[DatasetRecord]) -> None:
         without = [x.name for x in records if not self._association_for(x.layout)]
         if 0 < len(without) < len(records):
@@ -207,10 +199,12 @@ class PileupProcessor(Processor[PileupEvaluation]):
                 "association would reject all of it. Name those, or set 'association: []'."
             )
 
-    def check_file(self, source: Source, record: DatasetRecord) -> None:
+    def check_file(self, source: Source, record: DatasetRecord, metadata: Metadata) -> None:
         settings, layout = self.settings, record.layout
         if settings.wants_rates and (caveat := self.caveat(source, layout)):
             raise InputError(f"{source.path} can give no rate. {caveat} Leave the rate out.")
+        if record.role in (None, "background"):
+            settings.check_normalisation(record.name, metadata.xsec)
         needs_truth = any(x.discriminant.kind == "truth" for cut in self._cuts for x in cut.terms)
         needs_truth |= settings.denominator == "true_jets" and record.role in (None, "signal")
         if needs_truth and "true_z" not in layout.jets:

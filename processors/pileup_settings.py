@@ -110,7 +110,8 @@ class PileupSettings(ProcessorSettings, RateSettings, VertexPrior, JetSelection)
                 "A target rate needs rates. Give --instantaneous-luminosity, --input-rate or "
                 "--live-time."
             )
-        for name, given in (("cut", self.cut), ("threshold", self.thresholds)):
+        lists = {"cut": self.cut, "threshold": self.thresholds, "target rate": self.target_rate}
+        for name, given in lists.items():
             if len(set(given)) < len(given):
                 raise InputError(f"A {name} is given twice in {list(given)}. Keep one.")
         thresholds = [*self.thresholds, *(x.threshold for x in terms if x.threshold is not None)]

@@ -120,7 +120,7 @@ class Reader(abc.ABC):
             given_metadata or {},
             metadata.process,
         )
-        self.check_file(source, record)
+        self.check_file(source, record, metadata)
         require_branches(source, self.all_branches(record))
         if self.lumi_mask:
             _check_masked(self.lumi_mask, source, record, metadata)
@@ -224,7 +224,7 @@ class Reader(abc.ABC):
         """What a table of jets is taken for if nothing says."""
         return True
 
-    def check_file(self, source: Source, record: DatasetRecord) -> None:  # noqa: B027
+    def check_file(self, source: Source, record: DatasetRecord, metadata: Metadata) -> None:  # noqa: B027
         """Refuse a file that lacks what its dataset's role calls for."""
 
     def caveat(self, source: Source, layout: Layout) -> str | None:

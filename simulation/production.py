@@ -7,10 +7,10 @@ import shutil
 import zlib
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from jetsieve.atomic import write_text
 from jetsieve.errors import InputError, require_extra
@@ -41,6 +41,12 @@ class Sample(Settings):
     shard_events: PositiveInt = 5_000
     """Events in each file. A shard is the unit of parallel work, and what an interruption loses."""
     detector: Detector = Detector()
+
+    @model_validator(mode="after")
+    def _has_collisions(self) -> Self:
+        if self.process == "minbias" and self.pileup == 0:
+            raise ValueError("minbias is pile-up alone, so give it a pileup above 0")
+        return self
 
     def shard_sizes(self) -> list[int]:
         starts = range(0, self.events, self.shard_events)

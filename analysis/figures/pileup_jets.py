@@ -7,7 +7,8 @@ from matplotlib.ticker import LogLocator
 from jetsieve.analysis.figures.marks import FEWEST, points, shape
 from jetsieve.analysis.figures.style import COLOURS, axes_or_new, headroom, literal, styled
 from jetsieve.analysis.figures.triggers import pileup_caption
-from jetsieve.analysis.pileup import ESTIMATOR_LABELS, PULL_RANGE, absolute, jet_spectrum
+from jetsieve.analysis.jet_checks import jet_spectrum
+from jetsieve.analysis.pileup import ESTIMATOR_LABELS, PULL_RANGE, absolute
 from jetsieve.analysis.spectrum import (
     NothingToShow,
     Spectrum,

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from jetsieve.analysis import jet_checks, trigger_study
 from jetsieve.analysis.figures.marks import FEWEST, Look, band, points, roc_curves, shape
 from jetsieve.analysis.figures.style import COLOURS, axes_or_new, caption, headroom, literal, styled
-from jetsieve.analysis.rates import Rates, is_biased, signal_datasets
+from jetsieve.analysis.rates import BIASED, Rates, is_biased, signal_datasets
 from jetsieve.analysis.roc import Roc
 from jetsieve.analysis.spectrum import NothingToShow, edges_of, effective_size, fraction, select
 from jetsieve.execution.result import Names, Result, require_result
@@ -36,7 +36,7 @@ def colour_of(discriminant: Discriminant) -> str:
 def pileup_caption(ax: Axes, result: Result, note: str, label: str | None) -> None:
     """Also name the model, and mark a result whose files have lost their pile-up tracks."""
     about = f"Model {literal(str(result.settings['model']))[:40]}"
-    about += ". BIASED: pile-up tracks were removed" if is_biased(result) else ""
+    about += f". {BIASED}" if is_biased(result) else ""
     caption(ax, f"{about}\n{note}".strip(), label, result.complete)
 
 
@@ -128,7 +128,7 @@ def jet_roc(
 def calibration(result: Result, *, ax: Axes | None = None, label: str | None = None) -> Axes:
     """The distance in z of the two hardest jets over its error. This needs no truth."""
     spectra = {
-        k: jet_checks.spectrum_of(result, "pair_pull", x) for k, x in result.processes.items()
+        k: jet_checks.jet_spectrum(result, "pair_pull", x) for k, x in result.processes.items()
     }
     if not any(spectra.values()):
         raise NothingToShow(f"No event has two jets above {PAIR_PT:g} GeV.")

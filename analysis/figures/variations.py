@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 
 from jetsieve.analysis import variations as study
 from jetsieve.analysis.figures.style import COLOURS, axes_or_new, caption, literal, styled
+from jetsieve.analysis.figures.triggers import pileup_caption
 from jetsieve.analysis.spectrum import NothingToShow
 from jetsieve.analysis.summary import variations_of
 from jetsieve.execution.result import Names, Result
@@ -57,5 +58,9 @@ def variations(
     ax.use_sticky_edges = False
     ax.margins(x=0.08)
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=10)
-    caption(ax, "Up is $\\blacktriangle$, and Down $\\blacktriangledown$", label, result.complete)
+    note = "Up is $\\blacktriangle$, and Down $\\blacktriangledown$"
+    if result.job == "pileup":
+        pileup_caption(ax, result, note, label)
+    else:
+        caption(ax, note, label, result.complete)
     return ax

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from jetsieve.errors import InputError
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -41,3 +43,8 @@ def uninterrupted() -> Iterator[None]:
             signal.signal(stop, handler)
     for number in caught:
         signal.raise_signal(number)
+
+
+def refuse_existing(file: Path, overwrite: bool) -> None:
+    if file.is_dir() or (file.exists() and not overwrite):
+        raise InputError(f"{file} exists already. Choose another name, or use --overwrite.")

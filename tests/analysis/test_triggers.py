@@ -11,6 +11,7 @@ import pytest
 import uproot
 
 import jetsieve as js
+from jetsieve.analysis import comparison
 from support import BOOSTED, TTBAR, branches, cli, run, write_tree
 
 CUT = "llr_4_all>=1.5"
@@ -203,6 +204,13 @@ def test_the_turn_on_has_no_threshold_in_its_denominator(fileset):
     assert len(js.plot.rates(result).lines) == 7
 
 
+def test_reference_jets_in_only_one_file_and_an_unused_denominator_are_not_passed_over(fileset):
+    files = {"a": [*fileset["low"]["files"], str(TTBAR)]}
+    with pytest.raises(js.InputError, match="lacks GenJet_pt"):
+        study(files, cut=["4c20"])
+    assert "--signal" in js.summarise(study(TTBAR, denominator="jets"))["notes"][0]
+
+
 def test_a_shift_moves_the_rate(fileset):
     settings = {"signal": ["hh"], "cut": ["4c30"], "instantaneous_luminosity": 2e34}
     shifts = {"jes": {"Jet_pt": lambda events: 1.5 * events.Jet_pt}}
@@ -241,6 +249,7 @@ def test_jets_beyond_the_tracks_are_said_plainly():
         ({"cut": ["4c15"]}, "Lower --min-pt"),
         ({"cut": [CUT, CUT]}, "given twice"),
         ({"thresholds": [15]}, "Lower --min-pt"),
+        ({"input_rate": 9, "target_rate": [5, 5]}, "given twice"),
         ({"target_rate": [5]}, "needs rates"),
         ({"input_rate": 5, "live_time": 1}, "Choose one"),
         ({"instantaneous_luminosity": 2}, "instantaneous_luminosity"),
@@ -261,6 +270,7 @@ def test_files_without_pileup_tracks_are_marked_and_give_no_rate(data, tmp_path)
         result = study(str(path))
         assert js.summarise(result)["is_biased"]
         assert "BIASED" in js.plot.predictions(result).get_title("right")
+        assert "BIASED" in comparison.table(js.compare({"a": result, "b": result})).title
         with pytest.raises(js.InputError, match="can give no rate"):
             study(str(path), input_rate=1000)
 

@@ -102,6 +102,11 @@ def test_the_hl_lhc_detector_has_forward_tracks_and_jets_know_their_true_pt(tmp_
     assert ak.sum(events.nGenJet) == ak.sum(events.Jet_truePt) == 0 < ak.min(events.Jet_trueVertex)
 
 
+def test_minimum_bias_needs_pileup(tmp_path):
+    with pytest.raises(js.InputError, match="pileup above 0"):
+        js.simulate("minbias", tmp_path, events=3, pileup=0)
+
+
 def test_b_hadrons_give_displaced_tracks():
     shares = []
     for process in ("hh4b", "dijet"):

@@ -13,6 +13,7 @@ from typing import Annotated, Any, Literal
 import click
 from pydantic.fields import FieldInfo
 
+from jetsieve.atomic import refuse_existing
 from jetsieve.errors import InputError
 from jetsieve.settings import Settings, read_mapping
 
@@ -27,11 +28,6 @@ def output(words: str) -> Decorator:
     return click.option(
         "-o", "--output", required=True, type=click.Path(path_type=Path), help=words
     )
-
-
-def refuse_existing(file: Path, overwrite: bool) -> None:
-    if file.is_dir() or (file.exists() and not overwrite):
-        raise InputError(f"{file} exists already. Choose another name, or use --overwrite.")
 
 
 def new_file(words: str) -> Decorator:

@@ -7,6 +7,7 @@ from jetsieve.analysis import comparison
 from jetsieve.analysis.friend_export import export_friends
 from jetsieve.analysis.publish import Publishing, publish
 from jetsieve.analysis.root_export import export_root
+from jetsieve.atomic import refuse_existing
 from jetsieve.cli import options
 from jetsieve.cli.show import show_result, show_tables
 from jetsieve.execution.folder import locked
@@ -63,5 +64,5 @@ def export(folder: Path, format: str, output: Path, overwrite: bool) -> None:
         written = export_friends(load_result(folder), output, overwrite)
         click.echo(f"Wrote {len(written)} friends to {output}")
         return
-    options.refuse_existing(output, overwrite)
+    refuse_existing(output, overwrite)
     click.echo(f"Wrote {len(export_root(load_result(folder), output))} histograms to {output}")
