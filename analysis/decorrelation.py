@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
+from jetsieve.analysis import background_points
 from jetsieve.analysis import tables as text
-from jetsieve.analysis.bump_hunt import bump_hunt
+from jetsieve.analysis.closure import tested_datasets
 from jetsieve.analysis.spectrum import edges_of, effective_size
 from jetsieve.analysis.tables import Table
-from jetsieve.analysis.tagger_spectra import Comparison, Spectra
+from jetsieve.analysis.tagger_spectra import Spectra
 from jetsieve.analysis.working_points import find_cut, printed_cut
 from jetsieve.execution.result import Result
 from jetsieve.models.taggers.base import WORKING_POINT
-from jetsieve.processors.decorrelation_histograms import PT_RANGES
+from jetsieve.processors.decorrelation_histograms import UNLABELLED
 
-BACKGROUND_EFFICIENCIES = (0.01, 0.05, 0.1, 0.2, 0.5)
 _NOTABLY_MORE = 0.02
 """Of the signal, that a cut keeps beyond what was asked for."""
 
@@ -37,32 +37,13 @@ def working_cut(study: Spectra, name: str) -> float:
     return float(edges[max(int(np.searchsorted(edges, cut, "right")) - 1, 0)])
 
 
-def flatness(study: Spectra, name: str) -> dict[str, dict[str, float]]:
-    """JSD over its limit at `BACKGROUND_EFFICIENCIES`, for all jets and in three ranges of pT."""
-    edges, parts = study.in_ranges(name, "pt", joined=PT_RANGES // 3)
-    regions = {"all": study.compare(name)}
-    for k, part in enumerate(parts):
-        regions[f"pt {edges[k]:.0f} to {edges[k + 1]:.0f}"] = part
-    return {region: _over_limit(part) for region, part in regions.items() if part.background}
-
-
-def _over_limit(comparison: Comparison) -> dict[str, float]:
-    ratios = {}
-    positions = find_cut(comparison.background, BACKGROUND_EFFICIENCIES, None, comparison.full_bins)
-    for efficiency, position in zip(BACKGROUND_EFFICIENCIES, positions, strict=True):
-        found = comparison.sculpting(position)
-        ratios[f"{efficiency:g}"] = found["jsd"] / (found["jsd_limit"] or np.nan)
-    return ratios
-
-
 def _figures(study: Spectra, name: str) -> dict[str, Any]:
     about, whole, result = study.taggers[name], study.compare(name), study.result
     sign, cut = 1 if about["signal_side"] == "high" else -1, working_cut(study, name)
     figures: dict[str, Any] = {key: about[key] for key in ("title", "method", "signal_side")}
     figures |= {"cut": sign * cut, "rejection": None, "jsd": None, "jsd_limit": None}
     figures["printed_cut"] = printed_cut(edges_of(result, f"{name}:mass"), cut, sign, strict=True)
-    if whole.background:
-        figures["jsd_over_limit"] = flatness(study, name)
+    figures["working_points"] = background_points.figures(study, name)
     if not np.isfinite(cut):
         if whole.signal:
             figures["crowded_at"] = sign * whole.signal.quantile(1 - WORKING_POINT)
@@ -72,7 +53,8 @@ def _figures(study: Spectra, name: str) -> dict[str, Any]:
     figures |= {"pass_fraction": {}, "pass_fraction_error": {}}
     for dataset, members in result.groups.items():
         has_any = any(result.counts[member]["jets_unlabelled"] for member in members)
-        if has_any and (scores := study.unlabelled(name, members)):
+        is_blind = not set(members).isdisjoint(result.blinded)
+        if has_any and not is_blind and (scores := study.unlabelled(name, members)):
             value, error = scores.efficiency(scores.position_of(cut))
             figures["pass_fraction"][dataset], figures["pass_fraction_error"][dataset] = (
                 value,
@@ -89,20 +71,17 @@ def _figures(study: Spectra, name: str) -> dict[str, Any]:
         for key, value in windowed.items():
             if key.startswith("rejection"):
                 figures[key.replace("rejection", "rejection_in_window")] = value
-        figures["bump_hunt"] = bump_hunt(
-            edges_of(result, "jets"),
-            whole.uncut,
-            whole.passing(position),
-            study.jets("signal")[:, 0],
-            point["signal_efficiency"],
-        )
     return figures
 
 
 def summarise(result: Result) -> dict[str, Any]:
-    study, kinds = Spectra(result), ("signal", "background", "unlabelled")
+    study = Spectra(result)
+    sizes = {x: effective_size(study.jets(x).sum(axis=0)) for x in ("signal", "background")}
+    sizes["unlabelled"] = effective_size(result.dense_total("jets")[UNLABELLED].sum(axis=(0, 1)))
     return {
-        "effective_jets": {kind: effective_size(study.jets(kind).sum(axis=0)) for kind in kinds},
+        "effective_jets": sizes,
+        "blinded": result.blinded,
+        "closure_datasets": tested_datasets(result),
         "taggers": {name: _figures(study, name) for name in study.taggers},
     }
 
@@ -113,10 +92,15 @@ def notes(result: Result, summary: dict[str, Any]) -> list[str]:
         return ["No jet passed the selection. The cut flow says why."]
     if missing := [kind for kind in ("signal", "background") if not sizes[kind]]:
         found.append(
-            f"There are no {' and no '.join(missing)} jets, so there is no rejection. Give a label "
-            "column, or name datasets with --signal and --background. Without signal, each tagger "
-            "is cut where it kept half of the signal that it was fitted on."
+            f"There are no {' and no '.join(missing)} jets, so there is no ROC curve. For one, "
+            "give a label column, or name datasets with --signal and --background."
         )
+    if result.blinded:
+        found.append(
+            f"The pass region of {', '.join(result.blinded)} is blind. To see it, add --unblind to "
+            "'jetsieve plot', 'export' or 'limits'."
+        )
+    found += background_points.notes(summary, result.templates.working_points)
     for name, figures in summary["taggers"].items():
         found += _tagger_notes(result, name, figures)
     is_ours = all(file.layout.startswith("simulation") for file in result.ledger.files)
@@ -159,6 +143,8 @@ def tables(summary: dict[str, Any]) -> list[Table]:
     title = "At 50% signal efficiency ({} effective signal jets, {} background)".format(
         text.number(sizes["signal"]), text.number(sizes["background"])
     )
+    if not sizes["signal"]:
+        title = "At the cut that kept half of the signal when each tagger was fitted"
     header = ["Tagger", "Cut", "Signal [%]", "Rejection", "1/JSD", "Its limit"]
     rows = [_row(x) for x in entries if x["rejection"] or x["jsd"]]
     passing = [
@@ -167,13 +153,14 @@ def tables(summary: dict[str, Any]) -> list[Table]:
         for dataset, value in text.by_process(summary, x.get("pass_fraction", {}))
     ]
     return [
-        Table(title, [*header, "False signal [%]", "Gain"], rows),
+        Table(title, header, rows),
+        background_points.table(summary),
         Table("Unlabelled jets that pass", ["Tagger", "Dataset", "Fraction [%]"], passing),
     ]
 
 
 def _row(figures: dict[str, Any]) -> list[str]:
-    divergence, limit, hunt = figures["jsd"], figures["jsd_limit"], figures.get("bump_hunt") or {}
+    divergence, limit = figures["jsd"], figures["jsd_limit"]
     inverse = text.MISSING
     if divergence and figures["jsd_error"]:
         inverse = text.with_error(1 / divergence, figures["jsd_error"] / divergence**2)
@@ -186,6 +173,4 @@ def _row(figures: dict[str, Any]) -> list[str]:
         text.rejection(figures),
         inverse,
         text.number(1 / limit if limit else None),
-        text.percent(hunt.get("false_signal"), hunt.get("false_signal_error")),
-        text.number(hunt.get("significance_gain")),
     ]

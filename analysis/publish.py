@@ -16,6 +16,7 @@ import jinja2
 from jetsieve.analysis.spectrum import NothingToShow
 from jetsieve.analysis.summary import summarise, tables
 from jetsieve.atomic import write_text
+from jetsieve.errors import InputError
 from jetsieve.execution.published import FIGURES, publishing
 from jetsieve.execution.result import Result
 from jetsieve.settings import Settings
@@ -34,6 +35,12 @@ class Publishing(Settings):
     """Formats of the figures."""
     figures: bool = True
     """Draw the figures. Without them, a small run is several times quicker."""
+    unblind: bool = False
+    """Show the collision data that passes a tagger."""
+
+    def require_job(self, job: str) -> None:
+        if self.unblind and job != "decorrelation":
+            raise InputError(f"A {job} result has nothing blind. Leave out --unblind.")
 
 
 def template(name: str) -> jinja2.Template:
@@ -43,6 +50,7 @@ def template(name: str) -> jinja2.Template:
 
 def publish(result: Result, folder: Path, settings: Publishing) -> dict[str, Any]:
     """Replace what `folder` shows of its result, and return the summary."""
+    result = result.unblinded() if settings.unblind else result
     summary = summarise(result)
     with publishing(folder) as new:
         write_text(new / "summary.json", json.dumps(summary, indent=2, allow_nan=False) + "\n")

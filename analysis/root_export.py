@@ -11,6 +11,7 @@ import uproot
 from jetsieve.atomic import replacing
 from jetsieve.errors import InputError
 from jetsieve.execution.result import Result, require_result
+from jetsieve.processors.templates import PASS, TEMPLATES
 
 
 def export_root(result: Result, path: str | Path) -> list[str]:
@@ -22,13 +23,21 @@ def export_root(result: Result, path: str | Path) -> list[str]:
 
     Returns:
         The names written, as `dataset/name/label/…`. Each axis of labels becomes a folder, but a
-        histogram that has only such axes keeps its last.
+        histogram that has only such axes keeps its last. The data's pass region is left out,
+        unless the result is `unblinded()`.
     """
     written: dict[str, None] = {}
     require_result(result)
     with replacing(Path(path)) as scratch, uproot.recreate(scratch) as file:
-        for dataset, name in itertools.product(result.datasets, result.binnings):
-            for key, part in _slices(name, result.histogram(name, dataset)):
+        for dataset, name in itertools.product(result.datasets, result.histograms):
+            is_blind = dataset in result.blinded
+            # `templates` stands for the first two. Any of a tagger's would show the pass region.
+            if name.endswith((":closure", f":{TEMPLATES}")) or (is_blind and ":" in name):
+                continue
+            histogram = result.histogram(name, dataset)
+            if is_blind and name == TEMPLATES:
+                histogram.view(flow=True)[..., PASS, :, :] = 0, 0
+            for key, part in _slices(name, histogram):
                 if key in written:
                     raise InputError(
                         f"Two datasets or variations would both be called {key} in ROOT. "
@@ -45,6 +54,6 @@ def _slices(name: str, histogram: hist.Hist) -> Iterator[tuple[str, hist.Hist]]:
     for labels in itertools.product(*labelled):
         place = {axis.name: axis.index(label) for axis, label in zip(labelled, labels, strict=True)}
         part = histogram[place]
-        if part.variances(flow=True).any():
+        if (part.variances(flow=True) > 0).any():
             folders = (re.sub(r"[^\w.+-]", "_", text) for text in (labels[0], name, *labels[1:]))
             yield "/".join(folders), part

@@ -54,7 +54,7 @@ def summarise(result: Result) -> dict[str, Any]:
         "job": result.job,
         "complete": result.complete,
         "events_read": result.events_read,
-        "notes": _notes(result) + study.notes(result, figures) + variations.notes(varied),
+        "notes": input_notes(result) + study.notes(result, figures) + variations.notes(varied),
         "skipped": ledger.failures(),
         "evaluated_on_training_files": result.fitted_on,
     }
@@ -135,7 +135,8 @@ def _count(value: float) -> str:
     return f"{value:,}" if isinstance(value, int) else number(value, 4)
 
 
-def _notes(result: Result) -> list[str]:
+def input_notes(result: Result) -> list[str]:
+    """Return what a reader must know about the events that were read."""
     ledger, notes = result.ledger, []
     if failures := ledger.failures():
         notes.append(

@@ -134,11 +134,11 @@ def taggers(result: Result) -> dict[str, dict[str, Any]]:
 
 
 class Spectra:
-    """The taggers' spectra for some of a result's datasets; by default, of all."""
+    """The taggers' spectra for some of a result's datasets; by default, of all but the blind."""
 
     def __init__(self, result: Result, datasets: Names = None) -> None:
         self.result, self.taggers = result, taggers(result)
-        self._datasets = result.choose_datasets(datasets)
+        self._datasets = [x for x in result.choose_datasets(datasets) if x not in result.blinded]
         self._jets = result.dense_total("jets", self._datasets)
         self._factors = signal_factors(self._jets)
         self._random_cuts: dict[tuple[str, int, int], RandomCuts] = {}
@@ -233,7 +233,7 @@ class Spectra:
             found = Rows(rows.bins | {"weight": np.zeros_like(rows.bins["mass"])}, rows.sums)
         else:
             # Each dataset has its own scale, so the weights are grouped after that is applied.
-            parts = [result.total(name, dataset) for dataset in self._datasets]
+            parts = [result.total(name, []), *(result.total(name, x) for x in self._datasets)]
             rows = Rows.of(result, name, FilledBins(*map(np.concatenate, zip(*parts, strict=True))))
             rows = rows.where(rows.sums[:, 0] != 0)
             typical = rows.sums[:, 1] / rows.sums[:, 0]

@@ -9,8 +9,8 @@ from jetsieve.kernels.substructure import MULTIPLICITY, VARIABLES
 from jetsieve.models.taggers.analytical import OneVariable, Variable
 from jetsieve.models.taggers.base import Kinematics, Side, Tagger, TaggerSettings
 from jetsieve.models.taggers.catalogue import METHODS
-from jetsieve.models.taggers.flat import Flat, strongest_classifier, strongest_inputs
-from jetsieve.processors.decorrelation_settings import JetTableSettings
+from jetsieve.models.taggers.flat import Flat, FlatSettings, strongest_classifier, strongest_inputs
+from jetsieve.processors.decorrelation_settings import Efficiencies, JetTableSettings
 
 Method = Literal[
     "tau21",
@@ -46,9 +46,17 @@ _USED_BY = {
     "n_trees": _TREES,
     "lambdas": ("ann",),
     "alphas": ("uboost",),
+    "background_efficiency": ("knn",),
+    "coordinates": _FLAT,
+    "folds": ("flat",),
+    "fold_by": ("flat",),
 }
 """The methods that each setting is for."""
-_SCANS = {"ann": ("lambdas", "strength", "lambda"), "uboost": ("alphas", "alpha", "alpha")}
+_SCANS = {
+    "ann": ("lambdas", "strength", "lambda"),
+    "uboost": ("alphas", "alpha", "alpha"),
+    "knn": ("background_efficiency", "efficiency", "efficiency"),
+}
 """For a method: our list of further values, its own setting that takes them, and their name."""
 
 
@@ -75,6 +83,17 @@ class TaggerStudy(JetTableSettings):
     """Further values of λ for ann."""
     alphas: tuple[NonNegativeFloat, ...] = ()
     """Further values of α for uboost."""
+    background_efficiency: Efficiencies = ()
+    """The fraction of background at which knn is flat, in place of that at 50% of the signal.
+
+    Each further one gives a further map.
+    """
+    coordinates: Literal["mass", "rho"] | None = None
+    """Whether the flat map is one of mass and pT, as by default, or of ρ and pT."""
+    folds: int | None = Field(None, ge=2, le=10)
+    """Cross-validate the flat map of a --variable, so that the same jets can be scored."""
+    fold_by: str | None = None
+    """The column that deals jets to the folds, in place of eta. No shift should change it."""
     epochs: PositiveInt | None = None
     """Of each network. By default it suits the sample's size."""
     n_trees: PositiveInt | None = None
@@ -106,9 +125,9 @@ class TaggerStudy(JetTableSettings):
     def _uses(self, method: Method, name: str) -> bool:
         if method not in _USED_BY[name] or _taggers_word(name) in self.options.get(method, {}):
             return False
-        if method == "flat":
+        if method == "flat" and name != "coordinates":
             # It flattens either a column or a network of its own.
-            is_for_a_column = name in ("variable", "side")
+            is_for_a_column = name in ("variable", "side", "folds", "fold_by")
             return is_for_a_column == (self.variable is not None)
         return True
 
@@ -120,7 +139,7 @@ class TaggerStudy(JetTableSettings):
         elif _taggers_word(name) in self.options.get(chosen[0], {}):
             reason = f"the options of {chosen[0]} set it too. Remove it from those"
         elif self.variable is None:
-            reason = "flat fits a network, which knows its own side. Name a column with --variable"
+            reason = "it is for the map of a column, and flat fits a network. Give --variable"
         else:
             reason = "with --variable, flat fits no network. Leave out --variable"
         return (
@@ -149,9 +168,12 @@ class TaggerStudy(JetTableSettings):
 
     def _tagger(self, method: Method, further: set[str]) -> Tagger[Any]:
         settings = self._kinematics()
-        for name in ("variable", "side", "features", "epochs", "seed", "n_trees"):
+        for name in _USED_BY.keys() - {"lambdas", "alphas"}:
             if self._is_given(name) and self._uses(method, name):
-                settings[_taggers_word(name)] = getattr(self, name)
+                value = getattr(self, name)
+                settings[_taggers_word(name)] = (
+                    value[0] if name == "background_efficiency" else value
+                )
         settings |= self.options.get(method, {})
 
         if method in _PLAIN:
@@ -165,19 +187,21 @@ class TaggerStudy(JetTableSettings):
         if method in _FLAT:
             besides_shapes = {"flat": further, "flat_count": {MULTIPLICITY}, "flat_shapes": set()}
             inputs = settings.pop("inputs", strongest_inputs(besides_shapes[method]))
-            of_the_map = {k: x for k, x in settings.items() if k in TaggerSettings.model_fields}
-            return Flat(strongest_classifier(inputs, **settings), **of_the_map)
+            of_the_map = {k: x for k, x in settings.items() if k in FlatSettings.model_fields}
+            map_only = FlatSettings.model_fields.keys() - TaggerSettings.model_fields.keys()
+            of_the_network = {k: x for k, x in settings.items() if k not in map_only}
+            return Flat(strongest_classifier(inputs, **of_the_network), **of_the_map)
         return METHODS[method](**settings)
 
     def _scan(self, method: Method, tagger: Tagger[Any]) -> dict[str, Tagger[Any]]:
-        """Copies of `tagger` with the further values of λ or α, by name."""
+        """Copies of `tagger` with the further values of λ, α or the efficiency, by name."""
         if method not in _SCANS:
             return {}
         values, setting, word = _SCANS[method]
-        settings = tagger.settings.model_dump()
+        settings = tagger.settings.given()
         copies: dict[str, Tagger[Any]] = {}
         for value in dict.fromkeys(getattr(self, values)):
-            if value != settings[setting]:
+            if value != getattr(tagger.settings, setting):
                 copy = type(tagger)(**settings | {setting: value})
                 _add(copies, f"{method}_{word}{value:g}", copy)
         return copies
@@ -191,14 +215,14 @@ def could_be_named(tagger: Tagger[Any], name: str) -> bool:
         return name in _FLAT
     if tagger.method in _SCANS:
         _, setting, word = _SCANS[tagger.method]
-        if name == f"{tagger.method}_{word}{getattr(tagger.settings, setting):g}":
+        if name == f"{tagger.method}_{word}{getattr(tagger.settings, setting) or 0:g}":
             return True
     return name == tagger.method
 
 
 def _taggers_word(name: str) -> str:
     """What a tagger's own settings call one of ours."""
-    return "inputs" if name == "features" else name
+    return {"features": "inputs", "background_efficiency": "efficiency"}.get(name, name)
 
 
 def _add(taggers: dict[str, Tagger[Any]], name: str, tagger: Tagger[Any]) -> None:

@@ -1,99 +1,86 @@
 """Fit a set of taggers to the jets of some files."""
 
 import logging
-from collections import Counter
-from collections.abc import Iterator
+import math
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import awkward as ak
-
 from jetsieve.analysis.tagger_folder import TaggerFolder
-from jetsieve.analysis.tagger_study import ONLY_FOR_RUNS, TaggerStudy
-from jetsieve.errors import InputError, require_extra
+from jetsieve.analysis.tagger_study import TaggerStudy
+from jetsieve.analysis.training_jets import TrainingJets
+from jetsieve.errors import require_extra
 from jetsieve.execution.folder import locked
 from jetsieve.execution.resolving import resolve_here
 from jetsieve.execution.result import Result
-from jetsieve.execution.run import execute
-from jetsieve.execution.settings import RunSettings
 from jetsieve.inputs.fileset import Fileset, resolve
 from jetsieve.inputs.jet_table import find_columns
 from jetsieve.inputs.layout import Column, Layout
 from jetsieve.inputs.sources.base import Source
-from jetsieve.kernels.arrays import Array
 from jetsieve.models import storage
+from jetsieve.models.taggers.analytical import Variable
 from jetsieve.models.taggers.base import Kinematics, Tagger
-from jetsieve.models.taggers.constituents import CONSTITUENTS, as_constituents
 from jetsieve.models.taggers.flat import FURTHER_INPUTS, Flat
 from jetsieve.models.taggers.neural import Neural
 from jetsieve.processors.decorrelation import DecorrelationProcessor
 from jetsieve.processors.decorrelation_settings import JetTableSettings
 from jetsieve.processors.user_code import FOR_TRAINING
 from jetsieve.progress import progress_bar
-from jetsieve.settings import takes_settings
 
 logger = logging.getLogger(__name__)
+Runner = Callable[[DecorrelationProcessor, Fileset, Path | None], Result]
+"""Runs a job, and stores its result in the folder if there is one."""
+_JETS_FOR_THE_SIDE = 250_000
+"""Of each class. Of a stream, only these measure the signal's side and its cut."""
 
 
-@takes_settings(TaggerStudy, without=ONLY_FOR_RUNS)
-def train_taggers(
+def fit_taggers(
     fileset: Fileset,
-    output: str | Path | None = None,
+    output: Path | None,
+    run: Runner,
+    settings: dict[str, Any],
     *,
-    overwrite: bool = False,
-    command: str | None = None,
-    progress: bool = True,
-    **settings: Any,
+    overwrite: bool,
+    command: str | None,
+    progress: bool,
 ) -> dict[str, Tagger[Any]]:
-    """Fit taggers to the labelled jets of some files. The jets are held in memory.
-
-    It takes `select_events`, `select_jets`, `weight` and `columns` as the processors do.
-
-    Args:
-        fileset: Files, folders, globs or a coffea fileset.
-        output: A folder for the taggers and their diagnostic figures. Each is saved as soon as it
-            is fitted, and the same call again fits only those that are missing. Further methods
-            can be added later, if the jets and their selection are the same.
-        overwrite: Replace all taggers that an earlier training wrote in `output`, once the new
-            ones are fitted. Your own files there are left alone.
-        command: A command line to record in each tagger.
-        progress: Whether to draw progress bars.
-
-    Returns:
-        The fitted taggers, by name.
-
-    Example:
-        >>> files = {"w": [js.sample("w")], "qcd": [js.sample("qcd")]}
-        >>> taggers = js.train_taggers(files, "taggers", methods=["ddt", "flat"], variable="d2")
-        >>> list(taggers)
-        ['d2', 'ddt', 'flat']
-    """
+    """Do the work of `js.train_taggers`."""
     functions = {name: settings.pop(name) for name in FOR_TRAINING if name in settings}
     study = TaggerStudy(**settings)
     fileset = list(fileset) if isinstance(fileset, Iterator) else fileset
     selection = study.model_dump(include=set(JetTableSettings.model_fields), exclude_unset=True)
     selection |= functions
     further: set[str] = set()
-    if "flat" in study.methods:
+    if "flat" in study.methods and study.variable is None:
         shared = resolve_here(_FurtherInputs({}, **selection), resolve(fileset)).shared_columns
         further = set(shared.intersection(FURTHER_INPUTS))
     taggers = dict(study.taggers(further))
-    if any(isinstance(getattr(tagger, "base", tagger), Neural) for tagger in taggers.values()):
+    bases = [getattr(tagger, "base", None) or tagger for tagger in taggers.values()]
+    if any(isinstance(base, Neural) for base in bases):
         require_extra("train", "torch")
+    can_stream = all(isinstance(base, Variable) for base in bases)
     with ExitStack() as held:
         folder = None
         if output is not None:
-            held.enter_context(locked(Path(output)))
-            folder = TaggerFolder(Path(output), overwrite)
+            held.enter_context(locked(output))
+            folder = TaggerFolder(output, overwrite)
             folder.refuse_users_files(taggers)
-        table, result = _read(fileset, selection, taggers, progress)
-        record = {
-            "files": {file.identity: Path(file.path).name for file in result.ledger.files},
-            "command": command,
-            "jets_digest": _jets_digest(study, table),
-        }
-        return _fit(taggers, table, result.origin, record, folder, progress)
+        on_disk = None
+        if can_stream and output:
+            # It outlives an interruption, so the same command goes on reading.
+            on_disk = output / ".jets"
+        elif can_stream:
+            on_disk = Path(held.enter_context(tempfile.TemporaryDirectory()))
+        keep = list(dict.fromkeys(name for x in taggers.values() for name in x.fit_inputs))
+        reader = _JetReader({}, keep=keep, save_columns=True, **selection)
+        jets = TrainingJets(run(reader, fileset, on_disk), keep)
+        if output and on_disk:
+            held.callback(shutil.rmtree, on_disk)
+        most = _JETS_FOR_THE_SIDE if can_stream else math.inf
+        return _fit(study, taggers, jets, most, command, folder, progress)
 
 
 class _JetReader(DecorrelationProcessor):
@@ -114,24 +101,36 @@ class _FurtherInputs(_JetReader):
 
 
 def _fit(
+    study: TaggerStudy,
     taggers: dict[str, Tagger[Any]],
-    table: dict[str, Array],
-    origin: dict[str, Any] | None,
-    record: dict[str, Any],
+    jets: TrainingJets,
+    most_in_memory: float,
+    command: str | None,
     folder: TaggerFolder | None,
     progress: bool,
 ) -> dict[str, Tagger[Any]]:
-    """Fit and save those that the folder lacks. Each keeps `origin` and `record`."""
-    fingerprints = {name: _fingerprint(tagger, table) for name, tagger in taggers.items()}
+    """Fit and save those that the folder lacks."""
+    checksums, origin = jets.checksums(), jets.result.origin
+    record: dict[str, Any] = {
+        "files": {file.identity: Path(file.path).name for file in jets.result.ledger.files},
+        "command": command,
+        "jets_digest": _jets_digest(study, checksums),
+    }
+    fingerprints = {name: _fingerprint(tagger, checksums) for name, tagger in taggers.items()}
     reused = folder.reusable(fingerprints, record["jets_digest"]) if folder else {}
     taggers = taggers | reused
+    table, has_all = jets.at_most(most_in_memory)
     with progress_bar("Taggers", len(taggers), progress) as advance:
         for name, tagger in taggers.items():
             if name in reused:
                 logger.info("%s is fitted already", name)
             else:
-                logger.info("Fitting %s to %d jets", name, len(table["label"]))
+                logger.info("Fitting %s", name)
                 tagger.fit(table, origin)
+                if isinstance(tagger, Flat) and not has_all:
+                    of_the_signal = {k: x for k, x in tagger.training.items() if k == "cut"}
+                    tagger.fit_map_to(jets, origin)
+                    tagger.training |= of_the_signal
                 tagger.training |= record | {"fingerprint": fingerprints[name]}
                 if folder:
                     folder.save(name, tagger)
@@ -143,50 +142,18 @@ def _fit(
     return taggers
 
 
-def _read(
-    fileset: Fileset, selection: dict[str, Any], taggers: dict[str, Tagger[Any]], progress: bool
-) -> tuple[dict[str, Array], Result]:
-    """Return the labelled jets with their scaled weights, and the run that read them."""
-    keep = dict.fromkeys(name for tagger in taggers.values() for name in tagger.fit_inputs)
-    reader = _JetReader({}, keep=list(keep), save_columns=True, **selection)
-    result = execute(reader, fileset, RunSettings(), progress=progress)
-    counts = sum(result.counts.values(), Counter[str]())
-    if not counts["jets_signal"] and not counts["jets_background"]:
-        if counts["jets_unlabelled"]:
-            raise InputError(
-                "No selected jet has a label. Give a label column, or name datasets with --signal "
-                "and --background."
-            )
-        raise InputError(
-            f"No jet passed the selection: {dict(counts)}. Check --pt-range and --mass-range."
-        )
-    columns, settings = result.columns, reader.settings
-    saved_as = {name: name for name in (*keep, "label", "weight")}
-    saved_as |= {settings.pt: "pt", settings.mass: "mass"}
-    labelled = columns["label"].to_numpy() >= 0
-    table = {}
-    for name, saved in saved_as.items():
-        column = columns[saved]
-        table[name] = (as_constituents(column) if name == CONSTITUENTS else column.to_numpy())[
-            labelled
-        ]
-    return table, result
-
-
-def _jets_digest(study: TaggerStudy, table: dict[str, Array]) -> str:
+def _jets_digest(study: TaggerStudy, checksums: dict[str, int]) -> str:
     """A hash of the selection and the selected jets, whichever taggers are fitted to them."""
     selection = study.model_dump(mode="json", include={*Kinematics.model_fields, "max_eta"})
-    jets = {name: table[name] for name in (study.pt, study.mass, "label", "weight")}
-    return storage.digest(selection, jets)
+    jets = [checksums[name] for name in (study.pt, study.mass, "label", "weight")]
+    return storage.digest([selection, jets], {})
 
 
-def _fingerprint(tagger: Tagger[Any], table: dict[str, Array]) -> str:
+def _fingerprint(tagger: Tagger[Any], checksums: dict[str, int]) -> str:
     """A hash of all that a tagger's fit depends on: its settings and the columns that it reads."""
     parts = [tagger]
     if isinstance(tagger, Flat) and isinstance(tagger.base, Tagger):
         parts.append(tagger.base)
     settings = [[x.method, x.settings.model_dump(mode="json", exclude={"device"})] for x in parts]
-    arrays = {name: table[name] for name in (*tagger.fit_inputs, "label", "weight")}
-    if CONSTITUENTS in arrays:
-        arrays[CONSTITUENTS] = ak.ravel(arrays[CONSTITUENTS]).to_numpy()
-    return storage.digest(settings, arrays)
+    jets = [checksums[name] for name in (*tagger.fit_inputs, "label", "weight")]
+    return storage.digest([settings, jets], {})

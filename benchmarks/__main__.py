@@ -9,6 +9,7 @@ CPU = (
     "pileup_job",
     "layouts",
     "taggers",
+    "flat_map",
     "own_analysis",
     "scaling",
     "datasets",

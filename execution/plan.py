@@ -77,5 +77,6 @@ def make_plan(
         luminosity=settings.luminosity,
         fitted_on=[x.path for x in study.ledger.files if x.identity.startswith(fitted)],
         origin=job.origin(list(study.datasets.values())),
+        maps=job.maps(shared),
     )
     return Plan(result, study)

@@ -27,6 +27,7 @@ from jetsieve.processors.histograms import LazyHistograms, choose, to_hist
 from jetsieve.processors.reader import check_lumi_mask
 from jetsieve.processors.study import Inputs, matches
 from jetsieve.processors.sums import SumsStore
+from jetsieve.processors.templates import TEMPLATES, Templates
 
 Names = str | Iterable[str] | None
 """One, several, or by default all."""
@@ -72,6 +73,10 @@ class Result:
     """Input files that a model was also fitted on."""
     origin: dict[str, Any] | None = None
     """What a tagger that is fitted on the saved columns is to remember of them."""
+    maps: dict[str, Any] = field(default_factory=dict)
+    """By tagger: a flat map's statistical errors, and the files that it was fitted on."""
+    is_blind: bool = True
+    """Figures, tables and exports show nothing of the collision data that passes a tagger."""
     command: str | None = None
     versions: dict[str, str] = field(default_factory=versions)
     first_format: int = 2
@@ -176,6 +181,27 @@ class Result:
         return [k for k, x in self.counts.items() if x[f"events_{kind}"] or x[f"jets_{kind}"]]
 
     @functools.cached_property
+    def collision_data(self) -> list[str]:
+        """The datasets that are not simulation, and were named as neither signal nor background."""
+        real = {x.dataset for x in self.ledger.files if not x.is_simulation and not x.error}
+        named = {*self.with_role("signal"), *self.with_role("background")}
+        return [name for name in self.counts if name in real - named]
+
+    @property
+    def blinded(self) -> list[str]:
+        """The datasets whose pass region is not to be shown."""
+        return self.collision_data if self.is_blind and self.job == "decorrelation" else []
+
+    def unblinded(self) -> "Result":
+        """Return the result with the data's pass region in its figures, tables and exports."""
+        return replace(require_result(self, "decorrelation"), is_blind=False)
+
+    @functools.cached_property
+    def templates(self) -> Templates:
+        """The working points' cuts, and what `histograms["templates"]` is made from."""
+        return Templates(self.settings, self.binnings, self.sums, self.scales)
+
+    @functools.cached_property
     def histograms(self) -> MutableMapping[str, hist.Hist]:
         """By name, each with a `dataset` axis, and scaled where a cross-section was given."""
         return _Histograms(self)
@@ -196,6 +222,9 @@ class Result:
             score_range: Give a tagger's score its finest bins, between these two values. Only the
                 nominal histograms have them.
         """
+        if name == TEMPLATES and self.job == "decorrelation" and score_range is None:
+            labels = choose("variation", variations, self.binning("jets").variations)
+            return self.templates.to_hist(self.choose_datasets(datasets), labels)
         binning = self.binning(name)
         if variations is not None and not binning.variations:
             raise InputError(f"The histogram {name} has no variations. Leave them out.")
@@ -284,7 +313,8 @@ def require_result(given: object, job: str | None = None) -> Result:
 
 class _Histograms(LazyHistograms):
     def __init__(self, result: Result) -> None:
-        super().__init__(result.binnings)
+        has_templates = any(name.endswith(f":{TEMPLATES}") for name in result.binnings)
+        super().__init__([*result.binnings, TEMPLATES] if has_templates else result.binnings)
         self._result = result
 
     def _build(self, name: str) -> hist.Hist:

@@ -27,7 +27,7 @@ UNFINISHED = ".unfinished"
 """The folder with the work of a run that has not ended well. Only that same run opens it."""
 _PLAIN_FIELDS = (
     "job", "settings", "inputs", "luminosity", "fitted_on", "origin", "command", "versions",
-    "first_format",
+    "first_format", "maps",
 )  # fmt: skip
 
 
@@ -48,7 +48,7 @@ def to_record(result: Result, folder: Path) -> dict[str, Any]:
 def from_record(record: Mapping[str, Any], sums: SumsStore, folder: Path) -> Result:
     files = [FileRecord.from_json(fields) for fields in record["ledger"]["files"]]
     return Result(
-        **{name: record[name] for name in _PLAIN_FIELDS},
+        **{name: record[name] for name in _PLAIN_FIELDS if name in record},
         binnings=binnings_from_json(record["binnings"]),
         sums=sums,
         counts={name: Counter(counts) for name, counts in record["counts"].items()},

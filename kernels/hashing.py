@@ -34,8 +34,14 @@ def address(shape: Sequence[int], indices: Sequence[Integers | int], entries: in
             arrays.append(index.astype(np.int64, copy=False))
             sizes.append(size)
             strides.append(stride)
+    while len(arrays) > _ARRAY_AXES and strides[0] == sizes[1] * strides[1]:
+        # Neighbouring axes are as good as one. An index outside the second must still show.
+        inner = arrays[1]
+        inside = (inner >= 0) & (inner < sizes[1])
+        arrays[:2] = [np.where(inside, arrays[0] * sizes[1] + inner, -1)]
+        sizes[:2], strides[:2] = [sizes[0] * sizes[1]], [strides[1]]
     if not 0 < len(arrays) <= _ARRAY_AXES:
-        raise IndexError(f"One to {_ARRAY_AXES} axes can have an index for each entry.")
+        raise IndexError(f"One to {_ARRAY_AXES} runs of axes can have an index for each entry.")
     # With a stride of 0, the first axis stands in for those that a histogram does not have.
     spare = _ARRAY_AXES - len(arrays)
     layout = offset, (*sizes, *sizes[:1] * spare), (*strides, *[0] * spare)

@@ -6,20 +6,24 @@ from numba import uint64
 from jetsieve.kernels.arrays import Floats
 from jetsieve.kernels.compile import formula, span
 from jetsieve.kernels.launch import Elementwise
-from jetsieve.kernels.special import logistic
-
-Triple = tuple[Floats, Floats, Floats]
 
 
-def logistic_of_table(points: Triple, nodes: Triple, logits: Floats) -> Floats:
-    """Interpolate a three-dimensional table of logits, and return the probabilities as float32.
+def piecewise_linear(x: Floats, nodes: Floats, values: Floats) -> Floats:
+    """Return `np.interp(x, nodes, values)` in float64. NaN gives NaN."""
+    return _piecewise_each([x if x.dtype == np.float32 else x.astype(float)], nodes, values)
+
+
+def trilinear(
+    points: tuple[Floats, Floats, Floats], nodes: tuple[Floats, Floats], table: Floats
+) -> Floats:
+    """Interpolate a three-dimensional table. Outside it, its edge is used.
 
     Args:
-        points: The three float64 coordinates of each point. Outside the table, its edge is used.
-        nodes: The rising float64 positions of the table's nodes along each axis.
-        logits: The table, in float32.
+        points: The three float64 coordinates of each point. The first counts the table's rows.
+        nodes: The rising float64 positions of the table's nodes along the other two axes.
+        table: In float32.
     """
-    return logistic(_logit_each(points, logits, *nodes)).astype(np.float32)
+    return _trilinear_each(points, table, *nodes)
 
 
 @formula
@@ -37,25 +41,48 @@ def _locate(nodes: Floats, x: float) -> tuple[int, float]:
 
 
 @formula
+def _whole_part(x: float, highest: int) -> int:
+    """Round down into [0, highest]. NaN gives 0, so that it indexes nothing out of bounds."""
+    x = x if x > 0.0 else 0.0
+    return int(x if x < highest else float(highest))
+
+
+@formula
 def _between(low: float, high: float, fraction: float) -> float:
     return (1.0 - fraction) * low + fraction * high
 
 
 @formula
-def _logit(
-    point: tuple[float, float, float], logits: Floats, first: Floats, second: Floats, third: Floats
+def _piecewise(point: tuple[float], nodes: Floats, values: Floats) -> float:
+    x = np.float64(point[0])
+    # The steps of this search do not depend on x, so a CPU has no branch to mispredict.
+    below, left = uint64(0), uint64(len(nodes) - 1)
+    while left > uint64(1):
+        half = left >> uint64(1)
+        below += half * uint64(nodes[below + half] <= x)
+        left -= half
+    above = below + uint64(1)
+    fraction = (x - nodes[below]) / (nodes[above] - nodes[below])
+    fraction = 0.0 if fraction < 0.0 else fraction
+    return _between(values[below], values[above], 1.0 if fraction > 1.0 else fraction)
+
+
+@formula
+def _trilinear(
+    point: tuple[float, float, float], table: Floats, second: Floats, third: Floats
 ) -> float:
-    i, u = _locate(first, point[0])
+    i = _whole_part(point[0], table.shape[0] - 2)
+    u = point[0] - i
     j, v = _locate(second, point[1])
     k, w = _locate(third, point[2])
     lower = _between(
-        _between(logits[i, j, k], logits[i, j, k + 1], w),
-        _between(logits[i, j + 1, k], logits[i, j + 1, k + 1], w),
+        _between(table[i, j, k], table[i, j, k + 1], w),
+        _between(table[i, j + 1, k], table[i, j + 1, k + 1], w),
         v,
     )
     upper = _between(
-        _between(logits[i + 1, j, k], logits[i + 1, j, k + 1], w),
-        _between(logits[i + 1, j + 1, k], logits[i + 1, j + 1, k + 1], w),
+        _between(table[i + 1, j, k], table[i + 1, j, k + 1], w),
+        _between(table[i + 1, j + 1, k], table[i + 1, j + 1, k + 1], w),
         v,
     )
     return _between(lower, upper, u)
@@ -74,13 +101,6 @@ def along_rows(table: Floats, rows: Floats, places: Floats) -> Floats:
 
 
 @formula
-def _whole_part(x: float, highest: int) -> int:
-    """Round down into [0, highest]. NaN gives 0, so that it indexes nothing out of bounds."""
-    x = x if x > 0.0 else 0.0
-    return int(x if x < highest else float(highest))
-
-
-@formula
 def _along_rows(point: tuple[float, float], table: Floats) -> float:
     row = _whole_part(point[0], table.shape[0] - 1)
     column = _whole_part(point[1], table.shape[1] - 2)
@@ -89,5 +109,6 @@ def _along_rows(point: tuple[float, float], table: Floats) -> float:
     return _between(table[row, column], table[row, column + 1], fraction) + beyond - fraction
 
 
-_logit_each = Elementwise(_logit, np.float64, is_costly=True, grain=50_000)
+_piecewise_each = Elementwise(_piecewise, np.float64, grain=100_000)
+_trilinear_each = Elementwise(_trilinear, np.float64, is_costly=True, grain=50_000)
 _along_rows_each = Elementwise(_along_rows, np.float64)

@@ -76,7 +76,7 @@ class SparseHistogram:
         """Add entries.
 
         Args:
-            indices: for each axis, each entry's bin or one bin for all. Up to three are arrays.
+            indices: for each axis, each entry's bin or one bin for all.
             weights: (entries, variations), as float64.
             where: the entries to add; by default all.
             first: the variation that the first weight goes to.

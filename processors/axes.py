@@ -78,7 +78,7 @@ class ScoreBins(Bins):
         """For each bin, the wide one that holds it."""
         return np.append(0, self.wide.index(self.edges))
 
-    @functools.cache  # noqa: B019 - There are only two such axes, and they live for good.
+    @functools.cache  # noqa: B019 - There are only three such axes, and they live for good.
     def to_coarser(self, bits: int) -> Integers:
         """For each bin, the one that holds it on an axis of fewer `bits`."""
         return np.append(0, score_axis(bits).index(self.edges))
@@ -127,15 +127,18 @@ class Binning:
     Args:
         axes: in order.
         variations: the labels of the variation axis, `nominal` first, if it has one.
+        stays_fine: the variations have the nominal's score bins, and not the wide ones.
     """
 
-    def __init__(self, *axes: Axis, variations: tuple[str, ...] = ()) -> None:
-        self.axes, self.variations = axes, variations
+    def __init__(
+        self, *axes: Axis, variations: tuple[str, ...] = (), stays_fine: bool = False
+    ) -> None:
+        self.axes, self.variations, self.stays_fine = axes, variations, stays_fine
         self.wide_axes = tuple(axis.wide if isinstance(axis, ScoreBins) else axis for axis in axes)
         self.blocks = (NOMINAL, VARIED) if len(variations) > 1 else (NOMINAL,)
 
     def axes_of(self, block: str) -> tuple[Axis, ...]:
-        return self.axes if block == NOMINAL else self.wide_axes
+        return self.axes if block == NOMINAL or self.stays_fine else self.wide_axes
 
     def shape(self, block: str) -> tuple[int, ...]:
         return tuple(axis.size for axis in self.axes_of(block))
@@ -146,7 +149,7 @@ class Binning:
 
     @functools.cached_property
     def _described(self) -> list[Any]:
-        return [self.variations, *(axis.to_json() for axis in self.axes)]
+        return [self.variations, self.stays_fine, *(axis.to_json() for axis in self.axes)]
 
     def bins(self, name: str) -> Bins:
         """Return the numeric axis of this name."""
@@ -170,6 +173,7 @@ def binnings_to_json(binnings: Binnings) -> dict[str, Any]:
         name: {
             "axes": [numbers[id(axis)] for axis in binning.axes],
             "variations": list(binning.variations),
+            "stays_fine": binning.stays_fine,
         }
         for name, binning in binnings.items()
     }
@@ -179,6 +183,10 @@ def binnings_to_json(binnings: Binnings) -> dict[str, Any]:
 def binnings_from_json(fields: Mapping[str, Any]) -> dict[str, Binning]:
     axes = [axis_from_json(axis) for axis in fields["axes"]]
     return {
-        name: Binning(*(axes[k] for k in own["axes"]), variations=tuple(own["variations"]))
+        name: Binning(
+            *(axes[k] for k in own["axes"]),
+            variations=tuple(own["variations"]),
+            stays_fine=own.get("stays_fine", False),
+        )
         for name, own in fields["histograms"].items()
     }

@@ -22,16 +22,22 @@ from jetsieve.models.protocols import JetTagger, as_tagger, training_record
 from jetsieve.models.taggers.analytical import Variable
 from jetsieve.models.taggers.base import orient
 from jetsieve.models.taggers.catalogue import SHIPPED_TAGGERS, fed_by, load_folder
+from jetsieve.models.taggers.flat import Flat
 from jetsieve.models.taggers.table import from_device
 from jetsieve.processors.axes import Binnings
 from jetsieve.processors.base import Processor
 from jetsieve.processors.decorrelation_fills import fill_jets
-from jetsieve.processors.decorrelation_histograms import decorrelation_binnings
+from jetsieve.processors.decorrelation_histograms import decorrelation_binnings, fixed_cuts
 from jetsieve.processors.decorrelation_scores import score_jets
-from jetsieve.processors.decorrelation_settings import DecorrelationSettings, inherited_settings
+from jetsieve.processors.decorrelation_settings import (
+    DecorrelationSettings,
+    inherited_settings,
+    with_ranges_for_bins,
+)
 from jetsieve.processors.jet_selection import SelectedJets, select_jets, uses_label
 from jetsieve.processors.job import HistogramReader
 from jetsieve.processors.loaded import Loaded
+from jetsieve.processors.map_record import map_record
 from jetsieve.processors.origin import origin_of, require_fitted_columns
 from jetsieve.processors.study import DatasetRecord
 from jetsieve.processors.sums import Fills, Weights
@@ -114,7 +120,7 @@ class DecorrelationProcessor(Processor[ScoredJets]):
         )
         self._shipped = load_folder(SHIPPED_TAGGERS) if taggers is None else {}
         given = {} if taggers is None else _taggers_of(taggers)
-        resolved = DecorrelationSettings(**inherited_settings(given, settings), **settings)
+        resolved = with_ranges_for_bins(inherited_settings(given, settings) | settings)
         super().__init__(resolved, layout, user)
         self._cuts_on_eta = "max_eta" in settings
         self._label_was_named = "label_column" in settings
@@ -150,6 +156,7 @@ class DecorrelationProcessor(Processor[ScoredJets]):
                 "cut": training.get("cut"),
                 "selection": training.get("origin", {}).get("selection", {}).get("code"),
                 "digest": tagger.digest,
+                "fixed_cuts": fixed_cuts(tagger, self.settings),
             }
         return super().describe(shared) | {
             "taggers": taggers,
@@ -159,8 +166,16 @@ class DecorrelationProcessor(Processor[ScoredJets]):
         }
 
     def fitted_on(self, shared: frozenset[str]) -> Iterable[str]:
-        records = map(training_record, self.taggers(shared).values())
-        return {identity for record in records for identity in record.get("files", ())}
+        # A cross-validated map scores no jet that it was fitted on, but its base may.
+        fitted = (
+            x.base if isinstance(x, Flat) and x.settings.folds > 1 else x
+            for x in self.taggers(shared).values()
+        )
+        return {identity for x in fitted for identity in training_record(x).get("files", ())}
+
+    def maps(self, shared: frozenset[str]) -> dict[str, Any]:
+        taggers = self.taggers(shared)
+        return {name: map_record(x) for name, x in taggers.items() if isinstance(x, Flat)}
 
     def origin(self, records: Sequence[DatasetRecord]) -> dict[str, Any] | None:
         return origin_of(records, self.settings, self.user.selection_digest())
@@ -216,7 +231,7 @@ class DecorrelationProcessor(Processor[ScoredJets]):
             )
         label = self.settings.label_column
         if self._label_was_named and not any(
-            label in record.columns and uses_label(self.settings, record.role) for record in records
+            label in record.columns and uses_label(self.settings, record) for record in records
         ):
             raise InputError(
                 f"No dataset has a column '{label}' that would be used as its label. Check the "
@@ -231,7 +246,7 @@ class DecorrelationProcessor(Processor[ScoredJets]):
 
     def narrow(self, record: DatasetRecord, shared: frozenset[str]) -> DatasetRecord:
         names = [*self._needed(self.taggers(shared)), *shared & {"eta", "npv"}, "weight"]
-        if uses_label(self.settings, record.role):
+        if uses_label(self.settings, record):
             names.append(self.settings.label_column)
         columns = {name: column for name, column in record.columns.items() if name in names}
         return replace(record, columns=columns)

@@ -1,6 +1,6 @@
 """Scored jets into the decorrelation job's histograms."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +14,7 @@ from jetsieve.processors.axes import score_axis
 from jetsieve.processors.decorrelation_settings import DecorrelationSettings
 from jetsieve.processors.jet_selection import SelectedJets
 from jetsieve.processors.sums import Fills, Weights
+from jetsieve.processors.templates import TEMPLATES
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,39 @@ def fill_jets(
         _fill_signal(signal, oriented_scores, sums)
     if len(others.rows):
         _fill_others(others, oriented_scores, sums)
+    _fill_working_points(jets, weights, oriented_scores, settings, sums)
+
+
+def _fill_working_points(
+    jets: SelectedJets,
+    weights: Weights,
+    scores: Mapping[str, Floats],
+    settings: DecorrelationSettings,
+    sums: Fills,
+) -> None:
+    """Fill the templates, and the background's closure. All taggers share their other axes."""
+    mass, pt = jets.columns[settings.mass], jets.columns[settings.pt]
+    values = {"pt": pt, "mass": mass, "rho": axes.rho_of(mass, pt)}
+    background = jets.jet_class == axes.BACKGROUND
+    shared: dict[str, dict[str, Integers]] = {}
+
+    def bins_for(kind: str, name: str, along: Sequence[str]) -> dict[str, Integers]:
+        if kind not in shared:
+            binning = sums.binnings[f"{name}:{kind}"]
+            shared[kind] = {axis: binning.bins(axis).index(values[axis]) for axis in along}
+        return shared[kind]
+
+    for name, all_scores in scores.items():
+        has_templates = f"{name}:{TEMPLATES}" in sums.binnings
+        if weights.shift is not None and not has_templates:
+            continue
+        score = {"score": sums.binnings[f"{name}:closure"].bins("score").index(all_scores)}
+        if has_templates:
+            bins = bins_for(TEMPLATES, name, ("pt", "mass")) | {"class": jets.jet_class}
+            sums.fill(f"{name}:{TEMPLATES}", weights, bins | score)
+        if weights.shift is None:
+            bins = bins_for("closure", name, ("pt", "mass", "rho"))
+            sums.fill(f"{name}:closure", weights, bins | score, background)
 
 
 def _coarse(fine: Integers) -> Integers:
@@ -83,7 +117,7 @@ def _fill_others(jets: _Group, scores: Mapping[str, Floats], sums: Fills) -> Non
     regions = {"pt": {"pt": pt_range, "mass": jets.bins["mass"]}}
     if "npv" in jets.bins:
         regions["npv"] = jets.along("npv", "mass")
-    weight = {"weight": axes.WEIGHT.index(jets.weights.nominal)}
+    weight = {"jet_weight": axes.WEIGHT.index(jets.weights.nominal)}
     for variable, region in regions.items():
         sums.fill(f"weights_vs_{variable}", jets.weights, region | weight, background)
 

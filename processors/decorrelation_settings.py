@@ -1,14 +1,38 @@
 """The decorrelation job's settings, and those that it inherits from its taggers."""
 
 from collections.abc import Mapping
-from typing import Any
+from itertools import pairwise
+from typing import Annotated, Any
 
-from pydantic import Field, PositiveFloat
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat
 
 from jetsieve.errors import InputError
 from jetsieve.models.protocols import JetTagger, training_record
 from jetsieve.models.taggers.base import Kinematics, Range, Side
 from jetsieve.processors.reader import ProcessorSettings
+
+_MOST_BINS = {"pt_bins": 20, "mass_bins": 400}
+_MOST_WORKING_POINTS = 20
+
+
+def _distinct_fractions(efficiencies: tuple[float, ...]) -> tuple[float, ...]:
+    if not all(0 < x < 1 for x in efficiencies):
+        raise ValueError("give fractions between 0 and 1, such as 0.05 for 5%")
+    if len(set(efficiencies)) < len(efficiencies):
+        raise ValueError("one is given twice; keep one")
+    if len(efficiencies) > _MOST_WORKING_POINTS:
+        raise ValueError(f"give no more than {_MOST_WORKING_POINTS}")
+    return efficiencies
+
+
+def _rising_edges(edges: tuple[float, ...]) -> tuple[float, ...]:
+    if len(edges) == 1 or any(low >= high for low, high in pairwise(edges)):
+        raise ValueError("give the bins' edges, two or more, each higher than the one before")
+    return edges
+
+
+Efficiencies = Annotated[tuple[float, ...], AfterValidator(_distinct_fractions)]
+Edges = Annotated[tuple[NonNegativeFloat, ...], AfterValidator(_rising_edges)]
 
 
 class JetTableSettings(ProcessorSettings, Kinematics):
@@ -37,6 +61,36 @@ class DecorrelationSettings(JetTableSettings):
     """LOW,HIGH of the mass window for the second ROC curve, in GeV."""
     keep: tuple[str, ...] = ()
     """Further columns to save. A jet without a value in one of them is left out."""
+    background_efficiency: Efficiencies = Field((0.05, 0.26, 0.005), min_length=1)
+    """The working points, as fractions of the background that pass."""
+    pt_bins: Edges = Field((), max_length=_MOST_BINS["pt_bins"] + 1)
+    """The templates' edges in pT, in GeV. By default they have one bin."""
+    mass_bins: Edges = Field((), max_length=_MOST_BINS["mass_bins"] + 1)
+    """The templates' edges in mass, in GeV. By default they have 25 bins."""
+
+    @property
+    def asks_for_templates(self) -> bool:
+        """Only then do taggers without fixed cuts get any, since theirs are large."""
+        return bool({"background_efficiency", *_MOST_BINS} & self.model_fields_set)
+
+
+def with_ranges_for_bins(given: Mapping[str, Any]) -> DecorrelationSettings:
+    """Return the settings. A range that nobody chose is widened to hold the templates' bins."""
+    settings, widened = DecorrelationSettings(**given), {}
+    for name, edges, (low, high) in (
+        ("pt", settings.pt_bins, settings.pt_range),
+        ("mass", settings.mass_bins, settings.mass_range),
+    ):
+        if not edges or low <= edges[0] < edges[-1] <= high:
+            continue
+        if f"{name}_range" in given or edges[0] == 0:
+            raise InputError(
+                f"--{name}-bins reach from {edges[0]:g} to {edges[-1]:g} GeV, but the jets, and "
+                f"any tagger's fit, only from {low:g} to {high:g}. Narrow them, or widen "
+                f"--{name}-range."
+            )
+        widened[f"{name}_range"] = min(low, edges[0]), max(high, edges[-1])
+    return DecorrelationSettings(**given, **widened)
 
 
 def inherited_settings(

@@ -64,6 +64,15 @@ def choose(what: str, wanted: str | Iterable[str] | None, known: Iterable[str]) 
     return chosen
 
 
+def require_room(name: str, shape: Sequence[int]) -> None:
+    """Refuse a dense histogram that is too large."""
+    if (size := _BYTES_A_BIN * math.prod(shape)) > MOST_BYTES:
+        raise InputError(
+            f"The histogram {name} would take {size / 2**30:.1f} GB. Take a part of it, as in "
+            f"result.histogram({name!r}, datasets=[...], variations=[...])."
+        )
+
+
 def to_hist(
     store: SumsStore,
     name: str,
@@ -84,11 +93,7 @@ def to_hist(
     """
     axes = binning.wide_axes if score_range is None else _zoomed(binning, variations, score_range)
     shape = [len(scales), max(len(variations), 1), *(axis.size for axis in axes)]
-    if (size := _BYTES_A_BIN * math.prod(shape)) > MOST_BYTES:
-        raise InputError(
-            f"The histogram {name} would take {size / 2**30:.1f} GB. Take a part of it, as in "
-            f"result.histogram({name!r}, datasets=[...], variations=[...])."
-        )
+    require_room(name, shape)
     outer = [hist.axis.StrCategory(list(scales), name="dataset", growth=True)]
     if binning.variations:
         outer.append(hist.axis.StrCategory(list(variations), name="variation", overflow=False))

@@ -17,6 +17,7 @@ from jetsieve.models.taggers.table import usable_rows
 from jetsieve.processors.decorrelation_histograms import BACKGROUND, CLASSES, SIGNAL
 from jetsieve.processors.decorrelation_settings import JetTableSettings
 from jetsieve.processors.loaded import Loaded
+from jetsieve.processors.study import DatasetRecord
 
 
 @dataclass(frozen=True)
@@ -75,8 +76,8 @@ def select_jets(
     cut("mass", (mass > settings.mass_range[0]) & (mass < settings.mass_range[1]))
     # Every tagger is judged on the same jets.
     left_out |= usable_rows(table, needed, keep)
-    label = table.get(settings.label_column) if record.role in (None, "signal") else None
-    if label is not None and uses_label(settings, record.role):
+    label = table.get(settings.label_column) if uses_label(settings, record) else None
+    if label is not None:
         _check_labels(label, keep, jets)
         if record.role == "signal":
             cut("label", label == 1)
@@ -104,9 +105,11 @@ def select_jets(
     )
 
 
-def uses_label(settings: JetTableSettings, role: str | None) -> bool:
-    """Labels decide where datasets do not. In signal datasets, only a label that was asked for."""
-    return role is None or (role == "signal" and settings.label_selects_signal)
+def uses_label(settings: JetTableSettings, record: DatasetRecord) -> bool:
+    """Labels class simulation where datasets do not. In signal, only a label that was asked for."""
+    if record.role is None:
+        return record.is_simulation
+    return record.role == "signal" and settings.label_selects_signal
 
 
 def _users_mask(loaded: Loaded, jets: Collection) -> Mask | None:

@@ -126,6 +126,10 @@ class Job(Reader, Generic[E]):
         """What a tagger that is fitted on the saved columns is to remember of them."""
         return None
 
+    def maps(self, shared: frozenset[str]) -> dict[str, Any]:
+        """What a result keeps of each flat map, by the tagger's name."""
+        return {}
+
     @abc.abstractmethod
     def binnings(self, shared: frozenset[str]) -> Binnings:
         """The histograms of a study whose datasets all have the `shared` columns."""

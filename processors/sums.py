@@ -81,7 +81,7 @@ class Fills(abc.ABC):
             return
         ordered = ordered.copy()
         for place, axis in enumerate(binning.axes):
-            if isinstance(axis, ScoreBins):
+            if isinstance(axis, ScoreBins) and not binning.stays_fine:
                 to_wide = device_of(weights.nominal).constant(axis.to_wide)
                 ordered[place] = to_wide.take(ordered[place])
         self._fill_block(name, VARIED, ordered, weights, where)

@@ -1,7 +1,6 @@
-"""Events for the decorrelation study: trimmed large-radius jets from W bosons or from QCD."""
+"""Events for the decorrelation study: trimmed large-radius jets from bosons or from QCD."""
 
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Iterable
 
 import awkward as ak
 import fastjet
@@ -11,9 +10,10 @@ from jetsieve.kernels.arrays import Floats
 from jetsieve.kernels.cone import wrap_phi
 from jetsieve.kernels.jagged import offsets_from, parents, split, take_lists, values
 from jetsieve.kernels.substructure import MULTIPLICITY, substructure
+from jetsieve.simulation.boosted_processes import Collisions
 from jetsieve.simulation.calorimeter import cluster
 from jetsieve.simulation.detector import Detector
-from jetsieve.simulation.generator import Particles, batches, start_pythia, visible_particles
+from jetsieve.simulation.generator import Particles
 from jetsieve.simulation.nanoaod import collection
 from jetsieve.simulation.overlay import Crossings, overlay
 from jetsieve.simulation.particle_flow import candidates
@@ -21,37 +21,17 @@ from jetsieve.simulation.particle_flow import candidates
 MIN_JET_PT = 180.0
 MAX_JET_ETA = 2.2
 MATCH_RADIUS = 0.75
-_PARTON_PT = (160.0, 2300.0)
-_W_PRIME_MASS = (450.0, 4800.0)
-_SLICES = 6
-_W = 24
-_MILLIBARN = 1e9
-"""In pb."""
-_UNCHECKED = "Check:event = off"
-"""Pythia's audit of each finished event changes no physics, and takes a tenth of the time."""
-_W_PRIME = [
-    _UNCHECKED,
-    "NewGaugeBoson:ffbar2Wprime = on",
-    "Wprime:coup2WZ = 1",
-    "34:onMode = off",
-    "34:onIfAll = 23 24",
-    "23:onMode = off",
-    "23:onIfAny = 12 14 16",
-    "24:onMode = off",
-    "24:onIfAny = 1 2 3 4",
-]
 
 
 def boosted_events(
-    process: str,
-    count: int,
+    collisions: Iterable[Collisions],
     pileup: float,
     reuse: int,
     detector: Detector,
     rng: np.random.Generator,
 ) -> ak.Array:
-    """Simulate `count` events of `w` or `qcd`, evenly in ln pT."""
-    parts, weights, truths = zip(*(_w if process == "w" else _qcd)(count, rng), strict=True)
+    """Add pile-up to hard collisions, and reconstruct their large-radius jets."""
+    parts, weights, truths = zip(*collisions, strict=True)
     truth, events, done = np.concatenate(truths), [], 0
     for crossings in overlay(Particles.join(parts), pileup, rng, reuse):
         events.append(_reconstruct(crossings, truth[done : done + len(crossings)], detector, rng))
@@ -59,58 +39,7 @@ def boosted_events(
     result = ak.concatenate(events)
     result["genWeight"] = np.concatenate(weights).astype(np.float32)
     # Slices follow each other, and a part of a file should still be a fair sample of it.
-    return result[rng.permutation(count)]
-
-
-def _slice_sizes(count: int) -> list[int]:
-    return [int(n) for n in np.diff(np.linspace(0, count, min(_SLICES, count) + 1).astype(int))]
-
-
-def _qcd(count: int, rng: np.random.Generator) -> Iterator[tuple[Particles, Floats, Floats]]:
-    """Dijets in slices of parton pT. The mean weight of all events is the cross-section in pb."""
-    sizes = _slice_sizes(count)
-    for size, (low, high) in zip(
-        sizes, pairwise(np.geomspace(*_PARTON_PT, len(sizes) + 1)), strict=True
-    ):
-        commands = [
-            _UNCHECKED,
-            "HardQCD:all = on",
-            f"PhaseSpace:pTHatMin = {low}",
-            f"PhaseSpace:pTHatMax = {high}",
-            # The spectrum falls by about this power, which is steeper near the kinematic limit.
-            "PhaseSpace:bias2Selection = on",
-            f"PhaseSpace:bias2SelectionPow = {min(4.5 + low / 450, 9)}",
-        ]
-        pythia = start_pythia(commands, rng)
-        made = [
-            (visible_particles(pythia, e), e.info.weights[:, 0].to_numpy())
-            for e in batches(pythia, size)
-        ]
-        parts, biases = zip(*made, strict=True)
-        bias = np.concatenate(biases)
-        cross_section = pythia.infoPython().sigmaGen() * _MILLIBARN
-        yield (
-            Particles.join(parts),
-            bias * (count * cross_section / bias.sum()),
-            np.empty((size, 0, 2)),
-        )
-
-
-def _w(count: int, rng: np.random.Generator) -> Iterator[tuple[Particles, Floats, Floats]]:
-    """W′ → WZ → qqνν at a random mass in each slice, with the W's and its quarks' directions."""
-    sizes = _slice_sizes(count)
-    for k, size in enumerate(sizes):
-        mass = _W_PRIME_MASS[0] * (_W_PRIME_MASS[1] / _W_PRIME_MASS[0]) ** (
-            (k + rng.random()) / len(sizes)
-        )
-        pythia = start_pythia([*_W_PRIME, f"34:m0 = {mass}", f"34:mMin = {0.8 * mass}"], rng)
-        for events in batches(pythia, size):
-            record = events.prt
-            w = record[abs(record.id) == _W][:, -1:]
-            p = ak.concatenate([w.p, record.p[w.daughter1], record.p[w.daughter2]], axis=1)
-            px, py, pz = (p[axis].to_numpy() for axis in ("px", "py", "pz"))
-            directions = np.stack([np.arcsinh(pz / np.hypot(px, py)), np.arctan2(py, px)], axis=-1)
-            yield visible_particles(pythia, events), np.ones(len(events)), directions
+    return result[rng.permutation(len(result))]
 
 
 def _reconstruct(

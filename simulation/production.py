@@ -7,8 +7,9 @@ import shutil
 import zlib
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
+import awkward as ak
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
@@ -20,8 +21,8 @@ from jetsieve.settings import Settings
 from jetsieve.simulation.detector import Detector
 from jetsieve.simulation.nanoaod import read_events, write_events
 
-Process = Literal["ttbar", "hh4b", "dijet", "minbias", "w", "qcd"]
-_BOOSTED = ("w", "qcd")
+Process = Literal["ttbar", "hh4b", "dijet", "minbias", "w", "zprime", "qcd"]
+_BOOSTED = ("w", "zprime", "qcd")
 MANIFEST = "sample.json"
 
 
@@ -33,7 +34,14 @@ class Sample(Settings):
     events: PositiveInt
     """Number of events."""
     pileup: float | None = Field(None, ge=0, le=200)
-    """Mean number of extra collisions in an event: by default 64, and 0 for w and qcd."""
+    """Mean number of extra collisions in an event: by default 64, and 0 for boosted jets."""
+    mass: tuple[Annotated[float, Field(ge=15, le=600)], ...] = Field((), max_length=2)
+    """Of zprime, in GeV. LOW,HIGH gives masses spread evenly between the two, to train on."""
+    min_pt: float | None = Field(None, ge=100, le=2000)
+    """For qcd and zprime: follow the true spectrum above this parton pT in GeV, unweighted.
+
+    By default the events are even in ln pT, and weighted.
+    """
     reuse: PositiveInt = 1
     """Use each pile-up collision this often or more. For training: faster, but errors mislead."""
     seed: NonNegativeInt | None = None
@@ -46,6 +54,16 @@ class Sample(Settings):
     def _has_collisions(self) -> Self:
         if self.process == "minbias" and self.pileup == 0:
             raise ValueError("minbias is pile-up alone, so give it a pileup above 0")
+        return self
+
+    @model_validator(mode="after")
+    def _suits_the_process(self) -> Self:
+        if bool(self.mass) != (self.process == "zprime"):
+            raise ValueError("zprime needs a mass in GeV, and no other process takes one")
+        if len(self.mass) == 2 and self.mass[0] >= self.mass[1]:
+            raise ValueError("give a range of masses as LOW,HIGH")
+        if self.min_pt is not None and self.process not in ("qcd", "zprime"):
+            raise ValueError(f"min_pt is for qcd and zprime, so leave it out for {self.process}")
         return self
 
     def shard_sizes(self) -> list[int]:
@@ -104,20 +122,34 @@ def simulate(
 
 def write_shard(sample: Sample, shard: int, folder: Path) -> int:
     """Simulate one shard into `folder` and return its number of events."""
-    from jetsieve.simulation.boosted_events import boosted_events
-    from jetsieve.simulation.pileup_events import pileup_events
-
     assert sample.seed is not None
     count = sample.shard_sizes()[shard]
-    rng = np.random.default_rng([zlib.crc32(sample.process.encode()), shard, sample.seed])
-    make, usual = (boosted_events, 0.0) if sample.process in _BOOSTED else (pileup_events, 64.0)
-    pileup = usual if sample.pileup is None else sample.pileup
-    events = make(sample.process, count, pileup, sample.reuse, sample.detector, rng)
+    # Two masses with one seed would otherwise share their random numbers.
+    kind = " ".join([sample.process, *map(str, sample.mass)])
+    rng = np.random.default_rng([zlib.crc32(kind.encode()), shard, sample.seed])
+    events = _events(sample, count, rng)
     events["run"] = np.ones(count, np.uint32)
     events["luminosityBlock"] = np.full(count, shard + 1, np.uint32)
     events["event"] = np.arange(count, dtype=np.uint64) + shard * sample.shard_events + 1
     write_events(folder / sample.shard_names()[shard], [events], sample.model_dump_json())
     return count
+
+
+def _events(sample: Sample, count: int, rng: np.random.Generator) -> ak.Array:
+    from jetsieve.simulation import boosted_processes
+    from jetsieve.simulation.boosted_events import boosted_events
+    from jetsieve.simulation.pileup_events import pileup_events
+
+    if sample.process not in _BOOSTED:
+        pileup = 64.0 if sample.pileup is None else sample.pileup
+        return pileup_events(sample.process, count, pileup, sample.reuse, sample.detector, rng)
+    if sample.process == "qcd":
+        collisions = boosted_processes.qcd(count, sample.min_pt, rng)
+    elif sample.process == "zprime":
+        collisions = boosted_processes.z_prime(count, sample.mass, sample.min_pt, rng)
+    else:
+        collisions = boosted_processes.w(count, rng)
+    return boosted_events(collisions, sample.pileup or 0.0, sample.reuse, sample.detector, rng)
 
 
 def claim(folder: Path, sample: Sample) -> Sample:

@@ -17,7 +17,7 @@ from jetsieve.inputs.layout import load_layout
 from jetsieve.kernels.binning import bin_index
 from jetsieve.kernels.counts import now
 from jetsieve.kernels.device import count, get_device, gpu_of, to_host, total
-from jetsieve.kernels.interpolation import along_rows, logistic_of_table
+from jetsieve.kernels.interpolation import along_rows, piecewise_linear, trilinear
 from jetsieve.kernels.jagged import Lists, Spread, compact, offsets_from
 from jetsieve.kernels.llr import log_odds
 from jetsieve.kernels.mlpl import best_groups
@@ -101,7 +101,8 @@ def tagger_maps(move, rng, scale):
     nodes = tuple(move(np.sort(rng.uniform(size=size))) for size in (5, 2, 4))
     logits, rows = (move(rng.normal(size=shape).astype("f4")) for shape in ((5, 2, 4), (2, 3)))
     return [
-        logistic_of_table(points, nodes, logits),
+        trilinear((2 + points[0], *points[1:]), nodes[1:], logits),
+        piecewise_linear(points[0], nodes[0], move(rng.normal(size=5))),
         along_rows(rows, points[0], 2 * points[1]),
         Neighbours.of(rng.uniform(size=(12, 3)), 3).regress(*points[:2]),
     ]

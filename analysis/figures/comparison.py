@@ -86,7 +86,8 @@ def _tagger_roc(result: Result, name: str) -> Roc:
 
 def _tagger_scores(result: Result, name: str) -> Spectrum:
     """Of the jets that are not signal, be they simulated background or data."""
-    filled, binning = result.total(f"{name}:mass"), result.binning(f"{name}:mass")
+    shown = [dataset for dataset in result.datasets if dataset not in result.blinded]
+    filled, binning = result.total(f"{name}:mass", shown), result.binning(f"{name}:mass")
     axis = binning.bins("score")
     bins = filled.bins % axis.size
     sums = [np.bincount(bins, filled.sums[:, 0, k], axis.size) for k in range(2)]

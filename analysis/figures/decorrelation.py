@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from jetsieve.analysis.closure import VIEWS
+from jetsieve.analysis.figures.closure import closure, meant_to_close
 from jetsieve.analysis.figures.marks import FEWEST, band, points, roc_curves
+from jetsieve.analysis.figures.search import templates
 from jetsieve.analysis.figures.style import (
     axes_or_new,
     caption,
@@ -21,6 +24,7 @@ from jetsieve.analysis.working_points import find_cut
 from jetsieve.errors import InputError
 from jetsieve.execution.result import Names, Result
 from jetsieve.kernels.arrays import Floats
+from jetsieve.processors.templates import REGIONS
 
 _MARKERS = {"flat": "*", "flat_count": "^", "flat_shapes": "v"}
 
@@ -201,6 +205,25 @@ def robustness(
     return finish(ax, result, label, f"{AT_HALF} in each range", 0.27)
 
 
+def _of_the_search(result: Result) -> dict[str, tuple[str, Callable[..., Axes]]]:
+    """The closure and the templates, at the first working point."""
+    if not result.templates.working_points:
+        return {}
+    figures: dict[str, tuple[str, Callable[..., Axes]]] = {
+        f"closure_{against}": (
+            f"Closure against {words}",
+            functools.partial(closure, against=against),
+        )
+        for against, words in zip(VIEWS, ("mass", "ρ", "pT", "ρ and pT"), strict=True)
+    }
+    taggers = meant_to_close(result, result.templates.working_points[0])
+    for tagger in [name for name in taggers if name in result.templates.taggers][:1]:
+        for region in REGIONS:
+            draw = functools.partial(templates, tagger=tagger, region=region)
+            figures[f"templates_{region}"] = f"The jets that {region} {tagger}", draw
+    return figures
+
+
 def gallery(result: Result) -> dict[str, tuple[str, Callable[..., Axes]]]:
     """Every figure of a run, by file name, with a line about it."""
     part, about = functools.partial, taggers(result)
@@ -222,6 +245,7 @@ def gallery(result: Result) -> dict[str, tuple[str, Callable[..., Axes]]]:
             for key, names in spectra.items()
             if names
         },
+        **_of_the_search(result),
         "roc": ("Rejection against signal efficiency", roc),
         "roc_window": ("The same with the mass window", part(roc, window=True)),
         "jsd_vs_efficiency": ("Sculpting at every cut", jsd_vs_efficiency),

@@ -1,5 +1,7 @@
 """The background's mass after each tagger's cut."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -18,20 +20,35 @@ from jetsieve.execution.result import Names, Result
 from jetsieve.kernels.arrays import Floats
 
 
+def _cuts(study: Spectra, names: Iterable[str]) -> tuple[dict[str, float], str]:
+    """Return each tagger's cut, and what it keeps: of the signal, or else of the background."""
+    templates = study.result.templates
+    if (
+        study.jets("signal").any()
+        or not templates.working_points
+        or not study.jets("background").any()
+    ):
+        return {name: working_cut(study, name) for name in names}, AT_HALF
+    point = templates.working_points[0]
+    cuts = {name: templates.cuts(name).get(point, np.nan) for name in names}
+    return cuts, f"At {100 * float(point):g}% background efficiency"
+
+
 def _cut_spectra(
     study: Spectra, names: Names
-) -> tuple[str, Floats, dict[str, tuple[Floats, Look]]]:
-    """The class shown, its mass spectrum, and that after each tagger's cut."""
+) -> tuple[str, Floats, dict[str, tuple[Floats, Look]], str]:
+    """The class shown, its mass spectrum, that after each tagger's cut, and the cuts in words."""
     kinds = [kind for kind in ("background", "unlabelled") if study.jets(kind)[:, 0].sum() > 0]
     if not kinds:
         raise NothingToShow("The result has no background or unlabelled jets.")
-    found = {}
-    for name, look in looks_of(study.result, names).items():
-        cut, comparison = working_cut(study, name), study.compare(name, kinds[0])
+    found, looks = {}, looks_of(study.result, names)
+    cuts, words = _cuts(study, looks)
+    for name, look in looks.items():
+        cut, comparison = cuts[name], study.compare(name, kinds[0])
         passing = comparison.passing(float(comparison.signal.position_of(cut)))
         if passing[:, 0].sum() > 0:
             found[name] = passing, look
-    return kinds[0], study.jets(kinds[0]), found
+    return kinds[0], study.jets(kinds[0]), found, words
 
 
 def _normalised(sums: Floats) -> tuple[Floats, Floats]:
@@ -45,7 +62,7 @@ def mass_spectra(
 ) -> Axes:
     """The background's mass before and after each tagger's cut, beside the signal's."""
     study = Spectra(result)
-    kind, whole, passing = _cut_spectra(study, names)
+    kind, whole, passing, words = _cut_spectra(study, names)
     ax, edges, signal = axes_or_new(ax), edges_of(result, "jets"), study.jets("signal")
     ax.set(
         xlabel="Jet mass [GeV]",
@@ -73,14 +90,14 @@ def mass_spectra(
         steps(panel, edges, value / reference, error / reference, look)
     ax.set_ylim(max(before[before > 0].min() / 3, 1e-4), 0.6)
     panel.set_ylim(0, 2.9)
-    return finish(ax, result, label, AT_HALF, 0.07 * (1 + (len(passing) + 4) // 3))
+    return finish(ax, result, label, words, 0.07 * (1 + (len(passing) + 4) // 3))
 
 
 @styled
 def efficiency_vs_mass(
     result: Result, names: Names = None, *, ax: Axes | None = None, label: str | None = None
 ) -> Axes:
-    kind, whole, passing = _cut_spectra(Spectra(result), names)
+    kind, whole, passing, words = _cut_spectra(Spectra(result), names)
     if not passing:
         raise NothingToShow("No tagger has a working point that any jet passes.")
     ax, edges = axes_or_new(ax), edges_of(result, "jets")[::2]
@@ -93,4 +110,4 @@ def efficiency_vs_mass(
         xlim=edges[[0, -1]],
         ylim=(2e-3, 1),
     )
-    return finish(ax, result, label, AT_HALF, 0.25)
+    return finish(ax, result, label, words, 0.25)

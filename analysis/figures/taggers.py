@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from scipy.special import logit
 
 from jetsieve.analysis.figures.style import COLOURS, axes_or_new, caption, headroom, literal, styled
 from jetsieve.analysis.figures.training import loss_curves
@@ -136,21 +135,12 @@ def _stages(tagger: UBoost, ax: Axes) -> None:
 
 
 def _cuts(tagger: Flat, ax: Axes) -> None:
-    thresholds, logits, log_mass, log_pt = tagger.table
-    masses, pts = np.exp(log_mass), np.exp(log_pt)
-    for colour, node in zip(COLOURS, (2, len(pts) // 2, len(pts) - 3), strict=False):
-        for efficiency, line in ((0.5, "--"), (0.05, "-")):
-            cut = [
-                np.interp(logit(1 - efficiency), column, thresholds)
-                for column in logits[:, :, node].T
-            ]
-            ax.plot(
-                masses,
-                cut,
-                line,
-                color=colour,
-                label=f"$p_T$ = {pts[node]:.0f} GeV" if line == "-" else None,
-            )
+    masses = np.geomspace(*tagger.settings.mass_range, 100)
+    pts = np.geomspace(*tagger.settings.pt_range, 9)[1::3]
+    for colour, pt in zip(COLOURS, pts, strict=False):
+        ax.plot(masses, tagger.table.cut(0.5, masses, pt), "--", color=colour)
+        cut = tagger.table.cut(0.05, masses, pt)
+        ax.plot(masses, cut, color=colour, label=f"$p_T$ = {pt:.0f} GeV")
     ax.set(
         xlabel="Jet mass [GeV]",
         ylabel="Cut on the score before flattening",

@@ -204,11 +204,15 @@ def _flat(tagger: Flat, names: list[str]) -> tuple[Node, list[Node]]:
     # A shared formula names its variable, so each axis has a `_LINE` of its own.
     for index, (name, nodes) in enumerate(((mass, table.log_mass), (pt, table.log_pt)), 2):
         data = _replacing(name, _piecewise(name, nodes, np.arange(len(nodes)), 0, index), data)
-        data = _replacing(name, _formula("log(x)", [name]), data)
+    data = _replacing(pt, _formula("log(x)", [pt]), data)
+    data = _replacing(mass, _formula(f"log(x) - {table.tilt[0]:g} * log(y)", [mass, pt]), data)
     scores = orient(table.thresholds, tagger.base.signal_side)
     order = np.argsort(scores)
-    data = _replacing(score, _piecewise(score, scores[order], order, 0), data)
-    logistic = _formula(f"1 / (1 + exp(-({_polynomial('xyz')})))", names)
+    # correctionlib reads the last digits of a number loosely, and needs its edges to rise.
+    order = order[np.diff(scores[order], prepend=-np.inf) > 16 * np.spacing(abs(scores[order]))]
+    data = _replacing(score, _piecewise(score, scores[order], table.rows[order], 0), data)
+    value = f"({_polynomial('xyz')})"
+    logistic = _formula(f"1 / (1 + exp(-{value} - {table.bend[0]:g} * pow({value}, 3)))", names)
     return data, [
         _formula(_LINE, [score]),
         logistic,

@@ -18,6 +18,7 @@ from jetsieve.models.exchange.onnx_tagger import tagger_to_onnx
 from jetsieve.models.protocols import JetTagger, ZModel, as_tagger
 from jetsieve.models.taggers import catalogue
 from jetsieve.models.taggers.base import Tagger
+from jetsieve.models.taggers.flat import Flat
 
 logger = logging.getLogger(__name__)
 Format = Literal["lwtnn", "onnx", "correctionlib"]
@@ -75,6 +76,11 @@ def _serialise(model: object, format: Format) -> bytes:
         raise InputError(f"jetsieve cannot write the association as {format}. Choose onnx.")
     if isinstance(model, Tagger):
         as_tagger(model.title, model)
+        if isinstance(model, Flat) and model.settings.folds > 1:
+            raise InputError(
+                f"{model.title} is cross-validated, so it holds {model.settings.folds} maps. For "
+                "other tools, fit one without folds."
+            )
         if format == "onnx":
             return tagger_to_onnx(model)
         if format == "correctionlib":

@@ -89,10 +89,17 @@ def _sums(graph: Graph, network: Neural[Any], jet_pt: Value) -> tuple[Value, Val
 def _flatten(graph: Graph, tagger: Flat, logit: Value, columns: dict[str, Value]) -> Value:
     """Linear interpolation in the table, as a product with one triangular weight for each axis."""
     table, settings = tagger.table, tagger.settings
-    points = logit, graph.log(columns[settings.mass]), graph.log(columns[settings.pt])
+    log_pt = graph.log(columns[settings.pt])
+    log_mass = graph.log(columns[settings.mass]) - float(table.tilt[0]) * log_pt
+    axes = (
+        (logit, table.thresholds, table.rows),
+        (log_mass, table.log_mass, np.arange(len(table.log_mass))),
+        (log_pt, table.log_pt, np.arange(len(table.log_pt))),
+    )
     weights = []
-    for x, nodes in zip(points, table.nodes, strict=True):
+    for (x, nodes, rows), size in zip(axes, table.logits.shape, strict=True):
         steps_passed = graph.clip((graph.expand(x) - nodes[:-1]) / np.diff(nodes), 0, 1)
-        distance = abs(graph.sum(steps_passed, 1) - np.arange(len(nodes), dtype=float))
-        weights.append(graph.op("Relu", 1 - distance))
-    return graph.op("Einsum", weights[0], table.logits, *weights[1:], equation="jk,kmp,jm,jp->j")
+        row = graph.sum(steps_passed * np.diff(rows).astype(float), 1)
+        weights.append(graph.op("Relu", 1 - abs(row - np.arange(size, dtype=float))))
+    value = graph.op("Einsum", weights[0], table.logits, *weights[1:], equation="jk,kmp,jm,jp->j")
+    return value + float(table.bend[0]) * value * value * value

@@ -325,9 +325,12 @@ class Tagger(abc.ABC, Generic[S]):
                     f"MeV or TeV? Give it in GeV, or fit a tagger with another {setting}."
                 )
 
-    def _sample(self, table: Any, origin: Mapping[str, Any] | None) -> Sample:
-        """Return the jets to fit, and start the training record."""
-        settings, record = self.settings, {}
+    def _read_sample(
+        self, table: Any, origin: Mapping[str, Any] | None
+    ) -> tuple[Sample, dict[str, Any]]:
+        """Return a table's usable jets, and the start of a training record."""
+        settings = self.settings
+        record: dict[str, Any] = {} if origin is None else {"origin": _as_json(origin)}
         names = names_to_fit(table, self.fit_inputs, settings)
         recipes = find_recipes(table, names, Origin.of(origin), (settings.mass, settings.pt))
         if settings.mass in recipes and (other := other_mass(table, recipes[settings.mass])):
@@ -339,22 +342,27 @@ class Tagger(abc.ABC, Generic[S]):
             record["mass_is_not_msoftdrop"] = True
         columns = read_recipes(table, recipes)
         self._check_units(columns)
-        sample, left_out = make_sample(table, columns, settings)
+        sample, record["left_out"] = make_sample(table, columns, settings)
+        return sample, record
 
-        classes = {"signal": sample.signal, "background": ~sample.signal}
-        for (kind, members), fewest in zip(classes.items(), self.fewest, strict=True):
-            count = np.count_nonzero(sample.weight[members] > 0)
-            if count < fewest or (fewest and sample.weight[members].sum() <= 0):
-                after = f" after leaving out {left_out}" if left_out else ""
-                raise InputError(
-                    f"{self.title} needs at least {fewest} {kind} jets, of positive total weight, "
-                    f"and there are {count}{after}. Give it more, and check the labels."
-                )
-        self.training = {"left_out": left_out, **record}
+    def _sample(self, table: Any, origin: Mapping[str, Any] | None) -> Sample:
+        """Return the jets to fit, and start the training record."""
+        sample, self.training = self._read_sample(table, origin)
+        for kind, members in (("signal", sample.signal), ("background", ~sample.signal)):
+            weight = sample.weight[members]
+            self._require_jets(kind, int((weight > 0).sum()), weight.sum())
         self._count(sample, np.ones(len(sample.signal), bool))
-        if origin is not None:
-            self.training["origin"] = _as_json(origin)
         return sample
+
+    def _require_jets(self, kind: str, count: int, weight: float) -> None:
+        """Refuse a class with too few jets of positive weight, or with no weight in all."""
+        fewest, left_out = self.fewest[kind == "background"], self.training["left_out"]
+        if count < fewest or (fewest and weight <= 0):
+            after = f" after leaving out {left_out}" if left_out else ""
+            raise InputError(
+                f"{self.title} needs at least {fewest} {kind} jets, of positive total weight, "
+                f"and there are {count}{after}. Give it more, and check the labels."
+            )
 
     def _count(self, sample: Sample, used: Mask) -> None:
         """Record how many jets of each class the fit uses."""

@@ -13,7 +13,7 @@ from jetsieve.models.taggers.base import USERS_CLASSES, Tagger
 from jetsieve.models.taggers.boosting import AdaBoost, UBoost
 from jetsieve.models.taggers.css import CSS
 from jetsieve.models.taggers.flat import Flat
-from jetsieve.models.taggers.migration import from_format_1
+from jetsieve.models.taggers.migration import from_format_1, with_ranks
 from jetsieve.models.taggers.neural import ANN, NN, DisCo, MoDe, Planing
 from jetsieve.models.taggers.wrapped import Model
 
@@ -92,7 +92,9 @@ def _rebuild(about: Mapping[str, Any], arrays: dict[str, Array], version: int) -
         settings["base"] = base = _rebuild(about["base"], of_base, version)
         arrays |= {f"base/{name}": array for name, array in base.arrays.items()}
     tagger = kind.from_stored(settings, arrays)
-    tagger.restore(from_format_1(method, arrays) if version == 1 else arrays, about["training"])
+    if version == 1:
+        arrays = from_format_1(method, arrays)
+    tagger.restore(with_ranks(arrays) if isinstance(tagger, Flat) else arrays, about["training"])
     return tagger
 
 

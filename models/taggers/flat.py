@@ -1,8 +1,14 @@
 """Any score, made independent of mass and pT at every working point (arXiv:2211.02486)."""
 
 import copy
-from collections.abc import Collection, Mapping
-from typing import Any, Self
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import closing
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import Field
+from threadpoolctl import threadpool_limits
 
 from jetsieve.errors import InputError
 from jetsieve.kernels.arrays import Floats
@@ -17,13 +23,15 @@ from jetsieve.models.taggers.base import (
     orient,
     require_finite,
 )
-from jetsieve.models.taggers.conditional_cdf import CdfTable, fit_cdf
 from jetsieve.models.taggers.constituents import CONSTITUENTS
+from jetsieve.models.taggers.flat_map.fitting import fit_map
+from jetsieve.models.taggers.flat_map.sums import Jets, Spool, sum_jets
+from jetsieve.models.taggers.flat_map.table import MapTable, fold_of
 from jetsieve.models.taggers.neural import Neural, Planing
 from jetsieve.models.taggers.origin import Origin, origin_in
 from jetsieve.models.taggers.sample import Sample
 from jetsieve.models.taggers.settings import Side, TaggerSettings
-from jetsieve.models.taggers.table import Columns, names_in, spelling
+from jetsieve.models.taggers.table import Columns, flat_table, names_in, spelling
 from jetsieve.settings import takes_settings
 
 FURTHER_INPUTS = (MULTIPLICITY, CONSTITUENTS)
@@ -31,11 +39,21 @@ FURTHER_INPUTS = (MULTIPLICITY, CONSTITUENTS)
 _LOGARITHMS = ("c2", "d2", "angularity", "aplanarity", "kt_dr", "sqrt_d12", MULTIPLICITY)
 
 
-class Flat(Tagger[TaggerSettings]):
+class FlatSettings(TaggerSettings):
+    coordinates: Literal["mass", "rho"] = "mass"
+    """Whether the map is one of mass and pT, or of ρ = 2 ln(m / pT) and pT."""
+    folds: int = Field(1, ge=1, le=10)
+    """For cross-validation: each jet is scored by a map that was fitted on the other folds."""
+    fold_by: str = "eta"
+    """The column whose thin slices deal jets to the folds. No shift should change it."""
+
+
+class Flat(Tagger[FlatSettings]):
     """The fraction of background at the jet's mass and pT that is less signal-like than the jet.
 
     A cut at 0.95 therefore keeps 5% of the background everywhere (arXiv:2211.02486). The map needs
-    only background jets, and no PyTorch.
+    only background jets, and no PyTorch. It is the same for any rescaling of the score that keeps
+    its order.
 
     Example:
         >>> flat = js.taggers.Flat("particleNet_WvsQCD", side="high", label=None).fit(qcd)
@@ -43,12 +61,12 @@ class Flat(Tagger[TaggerSettings]):
     """
 
     method = "flat"
-    settings_class = TaggerSettings
+    settings_class = FlatSettings
     fewest = (0, 200)
     reads_constituents = True
     maps_kinematics = True
 
-    @takes_settings(TaggerSettings)
+    @takes_settings(FlatSettings)
     def __init__(
         self, base: JetTagger | str | None = None, side: Side | None = None, **settings: Any
     ) -> None:
@@ -64,17 +82,22 @@ class Flat(Tagger[TaggerSettings]):
         if side is not None and not isinstance(base, str):
             raise InputError("`side` is for a column. A tagger knows its own.")
         self._chooses_inputs = base is None
+        shared = _for_a_base(FlatSettings(**settings))
         if base is None:
-            base = strongest_classifier(VARIABLES, **TaggerSettings(**settings).given())
+            base = strongest_classifier(VARIABLES, **shared)
         elif isinstance(base, str):
-            base = Variable(variable=base, side=side, **settings)
+            base = Variable(variable=base, side=side, **shared)
         self._fits_base = isinstance(base, Tagger) and not base.is_fitted
         super().__init__(**_shared_settings(base) | settings)
         if isinstance(base, Tagger) and self._fits_base:
-            base.settings = base.settings_class(**self.settings.given() | base.settings.given())
+            base.settings = base.settings_class(
+                **_for_a_base(self.settings) | base.settings.given()
+            )
             self.base: JetTagger = base
         else:
             self.base = as_tagger("base", base)
+        if self.settings.is_changed("fold_by") and self.settings.folds == 1:
+            raise InputError("fold_by is for cross-validation. Give the number of folds too.")
 
     @property
     def title(self) -> str:
@@ -86,16 +109,31 @@ class Flat(Tagger[TaggerSettings]):
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys((*self.base.inputs, self.settings.mass, self.settings.pt)))
+        settings = self.settings
+        dealer = [settings.fold_by] if settings.folds > 1 else []
+        return tuple(dict.fromkeys((*self.base.inputs, settings.mass, settings.pt, *dealer)))
 
     @property
-    def table(self) -> CdfTable:
+    def table(self) -> MapTable:
         """The fitted map."""
-        return CdfTable(*(self.arrays[name] for name in CdfTable._fields))
+        return MapTable(*(self.arrays[name] for name in MapTable._fields))
 
     def fit(self, table: Any, origin: Mapping[str, Any] | None = None) -> Self:
-        """Fit the base, unless it has been, and then the map. See `Tagger.fit`."""
+        """Fit the base, unless it has been, and then the map. See `Tagger.fit`.
+
+        The `table` may also be an iterator of tables, such as `uproot.iterate` gives. Memory then
+        holds one at a time, and a temporary file 21 to 33 bytes of each jet. The base must be
+        fitted, or a column with its `side`.
+        """
         self.restore({}, {})
+        is_stream = isinstance(table, Iterator)
+        is_learning = self._fits_base and getattr(self.base, "needs_fit", False)
+        if is_learning and (is_stream or self.settings.folds > 1):
+            what = "A stream" if is_stream else "Cross-validation"
+            raise InputError(
+                f"{what} is for the map alone, and its {self.base.title} is not fitted. Fit that "
+                "first, on other jets, or flatten a column."
+            )
         if origin is None:
             origin = origin_in(table)
         if origin is None and not self._fits_base:
@@ -107,13 +145,36 @@ class Flat(Tagger[TaggerSettings]):
                 for name in FURTHER_INPUTS
                 if spelling(name, present) or known.spelled_as(name, present)
             ]
-            self.base = strongest_classifier(strongest_inputs(offered), **self.settings.given())
+            inputs = strongest_inputs(offered)
+            self.base = strongest_classifier(inputs, **_for_a_base(self.settings))
         if isinstance(self.base, Tagger):
-            if self._fits_base:
+            if self._fits_base and not is_stream:
                 self.base.fit(table, origin)
             # The map is for this fit of the base, whatever its owner fits it to later.
             self.base = copy.copy(self.base)
-        return super().fit(table, origin)
+        return self.fit_map_to(table, origin) if is_stream else super().fit(table, origin)
+
+    def fit_map_to(self, tables: Iterable[Any], origin: Mapping[str, Any] | None = None) -> Self:
+        """Fit the map to a stream of tables, and leave the base as it is."""
+        self.restore({}, {})
+        left_out, counts, sums = Counter[str](), Counter[str](), np.zeros(2)
+        record: dict[str, Any] = {}
+        with closing(Spool()) as spool:
+            for table in tables:
+                own_origin = origin_in(table) if origin is None else origin
+                sample, own = self._read_sample(flat_table(table)[0], own_origin)
+                spool.add(jets := self._background(sample))
+                record |= own
+                left_out.update(own["left_out"])
+                counts.update(background=len(jets.weight), positive=int((jets.weight > 0).sum()))
+                sums += jets.weight.sum(), jets.weight @ jets.weight
+            self.training = record | {"left_out": dict(left_out)}
+            self._require_jets("background", counts["positive"], sums[0])
+            with threadpool_limits(1, "blas"):
+                self._fit_map(spool)
+        self.training["jets"] = {"signal": 0, "background": counts["background"]}
+        self.training["effective_jets"] = {"signal": 0.0, "background": sums[0] ** 2 / sums[1]}
+        return self
 
     def base_score(self, columns: Columns) -> Floats:
         """Return the base's score, rising towards signal.
@@ -125,19 +186,42 @@ class Flat(Tagger[TaggerSettings]):
         return orient(base_score_of(self.base, columns), self.base.signal_side)
 
     def _fit(self, sample: Sample) -> None:
+        self._fit_map(list(self._background(sample).pieces()))
+
+    def _background(self, sample: Sample) -> Jets:
         settings = self.settings
         mass, pt, weight = sample.background(settings.mass, settings.pt)
-        score = self.base_score(sample.columns)[~sample.signal]
+        score = self.base_score(sample.columns)[~sample.signal] if len(mass) else mass
         require_finite(self.base, score)
-        table = fit_cdf(score, mass, pt, weight, (settings.mass_range, settings.pt_range))
-        self.arrays |= table._asdict()
+        fold = np.zeros(len(mass), np.int8)
+        if settings.folds > 1:
+            fold[:] = fold_of(sample.background(settings.fold_by)[0], settings.folds)
+        return Jets(score, mass, pt, weight, fold)
+
+    def _fit_map(self, batches: Iterable[Jets]) -> None:
+        settings = self.settings
+        tilt = 1.0 if settings.coordinates == "rho" else 0.0
+        summed = sum_jets(batches, settings.mass_range, settings.pt_range, tilt, settings.folds)
+        in_folds = np.count_nonzero(summed.cells.squares, axis=1)
+        if in_folds.min() < in_folds.max() / 2:
+            raise InputError(
+                f"The column {settings.fold_by} has too few values to deal the jets evenly to "
+                f"{settings.folds} folds. Name another with fold_by."
+            )
+        self.arrays |= fit_map(summed)
         if isinstance(self.base, Tagger):
             self.arrays |= {f"base/{name}": array for name, array in self.base.arrays.items()}
 
     def compute(self, columns: Columns) -> Floats:
-        mass, pt = columns[self.settings.mass], columns[self.settings.pt]
+        settings = self.settings
         score = columns[BASE_SCORE] if BASE_SCORE in columns else self.base_score(columns)
-        return self.table(score, mass, pt)
+        fold = fold_of(columns[settings.fold_by], settings.folds) if settings.folds > 1 else None
+        return self.table(score, columns[settings.mass], columns[settings.pt], fold)
+
+
+def _for_a_base(settings: FlatSettings) -> dict[str, Any]:
+    """Return the given settings that are not the map's alone."""
+    return {k: x for k, x in settings.given().items() if k in TaggerSettings.model_fields}
 
 
 def _shared_settings(base: object) -> dict[str, Any]:

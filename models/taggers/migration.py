@@ -19,3 +19,9 @@ def from_format_1(method: str, stored: dict[str, Array]) -> dict[str, Array]:
         arrays["log_mass"] = np.linspace(masses[0], masses[1], arrays["logits"].shape[1])
         arrays["log_pt"] = np.linspace(pts[0], pts[1], arrays["logits"].shape[2])
     return arrays
+
+
+def with_ranks(arrays: dict[str, Array]) -> dict[str, Array]:
+    """Complete an earlier flat map, which had a row of plain logits for each threshold."""
+    rows = np.arange(len(arrays["thresholds"]), dtype=float)
+    return {"rows": rows, "bend": np.zeros(1), "tilt": np.zeros(1)} | arrays

@@ -16,8 +16,9 @@ if TYPE_CHECKING:
     from jetsieve.analysis.friend_export import export_friends
     from jetsieve.analysis.inspection import inspect
     from jetsieve.analysis.root_export import export_root
+    from jetsieve.analysis.search.export import export_search
+    from jetsieve.analysis.search.limits import limits
     from jetsieve.analysis.summary import summarise
-    from jetsieve.analysis.tagger_training import train_taggers
     from jetsieve.execution.merging import merge
     from jetsieve.execution.result import Result
     from jetsieve.execution.store import load_result
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
     from jetsieve.processors.jet_shapes import substructure
     from jetsieve.processors.pileup import PileupProcessor
     from jetsieve.processors.smearing import normal
-    from jetsieve.running import run
+    from jetsieve.running import run, train_taggers
     from jetsieve.samples import sample
     from jetsieve.simulation.production import simulate
 
@@ -47,6 +48,8 @@ _HOMES = {
     "export_friends": "analysis.friend_export",
     "export_model": "models.exchange.export",
     "export_root": "analysis.root_export",
+    "export_search": "analysis.search.export",
+    "limits": "analysis.search.limits",
     "import_lwtnn": "models.exchange.lwtnn",
     "inspect": "analysis.inspection",
     "jets": "inputs.events",
@@ -64,7 +67,7 @@ _HOMES = {
     "summarise": "analysis.summary",
     "train_association": "analysis.association_training",
     "train_dipz": "analysis.dipz_training",
-    "train_taggers": "analysis.tagger_training",
+    "train_taggers": "running",
 }
 __all__ = [
     "DecorrelationProcessor",
@@ -80,9 +83,11 @@ __all__ = [
     "export_friends",
     "export_model",
     "export_root",
+    "export_search",
     "import_lwtnn",
     "inspect",
     "jets",
+    "limits",
     "llr",
     "load_model",
     "load_result",

@@ -5,10 +5,12 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from jetsieve.analysis.figures import decorrelation, pileup_events
+from jetsieve.analysis.figures.closure import closure
 from jetsieve.analysis.figures.decorrelation import jsd_vs_efficiency, rejection_vs_jsd, robustness
 from jetsieve.analysis.figures.event_display import event
 from jetsieve.analysis.figures.pileup_events import distribution, efficiency, pass_fraction
 from jetsieve.analysis.figures.pileup_jets import predictions, pulls, residuals, resolution
+from jetsieve.analysis.figures.search import limits, spurious_signal, templates
 from jetsieve.analysis.figures.style import style
 from jetsieve.analysis.figures.tagger_masses import efficiency_vs_mass, mass_spectra
 from jetsieve.analysis.figures.taggers import diagnostic
@@ -19,6 +21,7 @@ from jetsieve.execution.result import Names, Result, require_result
 
 __all__ = [
     "calibration",
+    "closure",
     "diagnostic",
     "distribution",
     "efficiency",
@@ -26,6 +29,7 @@ __all__ = [
     "event",
     "jet_roc",
     "jsd_vs_efficiency",
+    "limits",
     "loss_curves",
     "mass_spectra",
     "pass_fraction",
@@ -37,7 +41,9 @@ __all__ = [
     "resolution",
     "robustness",
     "roc",
+    "spurious_signal",
     "style",
+    "templates",
     "turn_on",
     "variations",
 ]

@@ -33,9 +33,9 @@ class Settings(pydantic.BaseModel):
 
     @pydantic.field_validator("*", mode="before")
     @classmethod
-    def _one_name_is_a_list(cls, value: Any, info: pydantic.ValidationInfo) -> Any:
-        """`keep="tau21"` means that one column, and not a column for each letter."""
-        if isinstance(value, str) and info.field_name:
+    def _one_item_is_a_list(cls, value: Any, info: pydantic.ValidationInfo) -> Any:
+        """`keep="tau21"` means that one column, and `mass=100` that one mass."""
+        if isinstance(value, str | int | float) and info.field_name:
             annotation = cls.model_fields[info.field_name].annotation
             choices = (annotation, *typing.get_args(annotation)[:1])
             if any(typing.get_args(choice)[1:] == (...,) for choice in choices):

@@ -8,7 +8,6 @@ from scipy.spatial.distance import jensenshannon
 from sklearn.metrics import roc_curve
 
 import jetsieve as js
-from jetsieve.analysis.bump_hunt import bump_hunt
 from jetsieve.analysis.tagger_spectra import Spectra
 from jetsieve.kernels.divergence import RandomCuts, jsd, jsd_error
 from support import BOOSTED, assert_same_histograms, cli, run, stock_run, write_tree
@@ -95,23 +94,6 @@ def test_the_limit_and_the_error_of_the_jsd_are_those_of_repeated_samples():
     assert jsd(*np.float32([[1, 2, 3], [1, 2, 3.000001]])) < 1e-12
 
 
-def test_a_bump_hunt_finds_a_planted_peak_and_the_gain_of_a_flat_cut():
-    edges = np.linspace(50, 300, 51)
-    centres = edges[:-1] + 2.5
-    smooth, peak = 1e6 * np.exp(-centres / 60), np.exp(-0.5 * ((centres - 80) / 7) ** 2)
-    before = np.stack([smooth, smooth], axis=1)
-    flat = bump_hunt(edges, before, before / 16, peak, 0.5)
-    assert (flat["false_signal"], flat["significance_gain"]) == pytest.approx((0, 2), abs=2e-3)
-    sculpted = before + (0.1 * smooth.sum() * peak / peak.sum())[:, None]
-    assert bump_hunt(edges, before, sculpted, peak, 0.5)["false_signal"] == pytest.approx(
-        0.1 / 1.1, abs=2e-3
-    )
-    assert bump_hunt(edges, before, before * peak[:, None] ** 2, peak, 0.5) == {}
-    # A cut that empties only the far tail must not pin the tail of the peak.
-    no_tail = before / 16 * np.where(centres < 200, 1, 1e-9)[:, None]
-    assert bump_hunt(edges, before, no_tail, peak + 1e-2, 0.5)["significance_gain"] < 2.1
-
-
 def test_any_chunk_size_gives_the_same(study):
     found = run(js.DecorrelationProcessor(device="cpu"), BOOSTED, chunk_size=7001)
     assert_same_histograms(found, study)
@@ -147,7 +129,7 @@ def test_flat_root_tables_and_labels_by_dataset_give_the_same(study, table, tmp_
         for name, part in (("w", table[table.label == 1]), ("qcd", table[table.label == 0]))
     }
     found = run(js.DecorrelationProcessor(signal=["w"], device="cpu"), files)
-    without_npv = [name for name in study.histograms if "npv" not in name]
+    without_npv = [name for name in study.binnings if "npv" not in name]
     assert_same_histograms(found, study, rtol=1e-9, only=without_npv)
 
 

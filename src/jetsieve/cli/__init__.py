@@ -22,7 +22,8 @@ _COMMANDS = {
     "plot": ("results:plot", "Redraw the figures and the report of a stored result."),
     "merge": ("results:merge", "Add the results of runs over different events."),
     "compare": ("results:compare", "Put results side by side, with their ratios."),
-    "export": ("results:export", "Write a result's histograms as ROOT histograms."),
+    "limits": ("results:limits", "Work out expected limits and spurious signals, with pyhf."),
+    "export": ("results:export", "Write a result for ROOT, pyhf or Combine, or as friends."),
     "model": ("model:model", "Import and export models: lwtnn, ONNX, correctionlib."),
     "condor": ("condor:condor", "Run as HTCondor jobs, so that you can log out."),
 }

@@ -83,7 +83,9 @@ def _add_command(job: str) -> None:
     ) -> None:
         processor = make_processor(job, settings)
         plan, batch, looks = share_out(settings, PlanSettings, BatchSettings, Publishing)
-        finish = functools.partial(publish, settings=Publishing(**looks))
+        publishing = Publishing(**looks)
+        publishing.require_job(job)
+        finish = functools.partial(publish, settings=publishing)
         how = PlanSettings(**plan), _batch_settings(batch, wait)
         _start(prepare_run(processor, inputs, output, *how, finish, options.command_line()), wait)
 

@@ -5,9 +5,11 @@ import click
 
 from jetsieve.analysis.association_training import AssociationStudy, train_association
 from jetsieve.analysis.dipz_training import DipzStudy, train_dipz
-from jetsieve.analysis.tagger_study import ONLY_FOR_RUNS, TaggerStudy
-from jetsieve.analysis.tagger_training import train_taggers
+from jetsieve.analysis.tagger_study import TaggerStudy
 from jetsieve.cli import options
+from jetsieve.condor.settings import JobSettings
+from jetsieve.execution.settings import RunSettings
+from jetsieve.running import NOT_FOR_TRAINING, train_taggers
 
 
 @click.group()
@@ -64,7 +66,7 @@ def association(
     is_flag=True,
     help="Replace all taggers that this command wrote there, once the new ones are fitted.",
 )
-@options.settings_options(TaggerStudy, without=ONLY_FOR_RUNS)
+@options.settings_options(TaggerStudy, RunSettings, JobSettings, without=NOT_FOR_TRAINING)
 def taggers(
     inputs: tuple[str, ...], output: Path, overwrite: bool, settings: dict[str, Any]
 ) -> None:
