@@ -1,8 +1,6 @@
 """What a file is, and what it can feed."""
 
 import functools
-import json
-import re
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
@@ -10,14 +8,14 @@ from pathlib import Path
 import awkward as ak
 import numpy as np
 
-from jetsieve.errors import InputError, JetsieveError
+from jetsieve.analysis.layout_draft import draft_layout
+from jetsieve.errors import InputError
 from jetsieve.inputs.chunk import Chunk, require_branches
 from jetsieve.inputs.events import read_jets
-from jetsieve.inputs.fileset import Metadata, split_tree
+from jetsieve.inputs.fileset import File, Metadata, resolve
 from jetsieve.inputs.jet_table import find_columns, read_table
 from jetsieve.inputs.layout import Layout, layout_for, load_layout
 from jetsieve.inputs.selection import JetSelection
-from jetsieve.inputs.sources.base import Source
 from jetsieve.inputs.sources.opening import open_source
 from jetsieve.inputs.tracks import available_fields
 from jetsieve.models.dipz.model import SHIPPED_MODELS
@@ -25,31 +23,37 @@ from jetsieve.models.taggers.catalogue import SHIPPED_TAGGERS, fed_by, load_fold
 from jetsieve.processors.pileup import STORED, PileupProcessor
 
 _SAMPLE = 10_000
-_JET, _TRACK = "(?!.*(tr(ac)?k|cand|fat|large|gen|truth)).*jet.*", ".*(tr(ac)?k|cand).*"
-_GUESSES = {
-    "events": {
-        "event": "(ev(en)?t_?(n(o|um(ber)?)|id)?)",
-        "weight": "(gen|mc|event|evt)*_?w(eight)?",
-        "pileup": "(n_?pu|mu|pileup)",
-    },
-    "jets": {
-        "pt": f"{_JET}pt",
-        "eta": f"{_JET}eta",
-        "phi": f"{_JET}phi",
-        "true_z": ".*(tru(e|th)|gen).*z",
-    },
-    "tracks": {
-        "z": f"{_TRACK}[._]d?z0?",
-        "z_error": f"{_TRACK}(z0?_?(err(or)?|sig(ma)?|unc\\w*)|(err|sig(ma)?)_?d?z0?)",
-        **{name: f"{_TRACK}(?<!d){name}" for name in ("pt", "eta", "phi")},
-    },
-}
-"""Patterns for the names that people give their branches. They only fill in a draft."""
+_MOST_DATASETS = 30
+_NO_LARGE_JETS = "  No large-radius jets with a pt and a mass."
 
 
 def inspect(path: str | Path, layout: str | Path | Layout | None = None) -> str:
-    """Describe a file in a few lines. For an unknown one, they end with a layout to start from."""
-    given, (file, tree) = load_layout(layout) if layout else None, split_tree(str(path))
+    """Say what a file is, and which jobs and models it can feed.
+
+    Args:
+        path: A file or URL. Of a folder, a glob or a fileset, the datasets are listed, and the
+            first file is described.
+        layout: A built-in layout's name or a YAML file. By default it is recognised.
+
+    Returns:
+        A few lines. For a file that no layout fits, they are a layout to start from.
+    """
+    datasets = resolve(path)
+    files = [file for dataset in datasets.values() for file in dataset.files]
+    description = _describe(files[0], load_layout(layout) if layout else None)
+    if len(files) == 1:
+        return description
+    lines = [f"{len(files):,} files in {len(datasets):,} dataset{'s' * (len(datasets) > 1)}:"]
+    for name, dataset in list(datasets.items())[:_MOST_DATASETS]:
+        lines.append(f"  {' '.join(name.split())}: {len(dataset.files):,}")
+    if len(datasets) > _MOST_DATASETS:
+        lines.append(f"  and {len(datasets) - _MOST_DATASETS:,} more")
+    mark = "# " if description.startswith("#") else ""
+    return "\n".join([*(mark + line for line in (*lines, "", "The first is")), description])
+
+
+def _describe(listed: File, given: Layout | None) -> str:
+    file, tree = listed.path, listed.tree
     with closing(open_source(file, tree or (given.tree if given else None))) as source:
         chunk = Chunk(source, 0, min(source.entries, _SAMPLE))
         lines = [
@@ -61,7 +65,10 @@ def inspect(path: str | Path, layout: str | Path | Layout | None = None) -> str:
         except InputError as error:
             if "Event.ProcTime" in source.names:
                 return f"{lines[0]}\n{error}"
-            return "\n".join([f"# {lines[0]}", *_draft(chunk)])
+            return "\n".join([f"# {lines[0]}", *draft_layout(chunk)])
+        decorrelation = _decorrelation(chunk, fitted)
+        if not given and fitted.name == "table" and decorrelation == [_NO_LARGE_JETS]:
+            return "\n".join([f"# {lines[0]}", *draft_layout(chunk)])
         lines += [
             f"Layout: {fitted.name}",
             *(
@@ -77,7 +84,7 @@ def inspect(path: str | Path, layout: str | Path | Layout | None = None) -> str:
             *_pileup(chunk, fitted),
             "",
             "Decorrelation job",
-            *_decorrelation(chunk, fitted),
+            *decorrelation,
         ]
     return "\n".join(lines)
 
@@ -127,6 +134,16 @@ def _pileup(chunk: Chunk, layout: Layout) -> list[str]:
     return lines + ([f"  Note: {layout.caveat}"] if layout.caveat else [])
 
 
+def _labels(labels: ak.Array) -> str:
+    distinct = sorted(
+        set(ak.flatten(labels, axis=None).tolist() if labels.ndim > 1 else labels.tolist()) - {None}
+    )
+    if set(distinct) <= {0, 1}:
+        return "  Truth: labels"
+    some = ", ".join(map(str, distinct[:12])) + (", …" if len(distinct) > 12 else "")
+    return f"  Truth: the labels {some}. Say which are signal with --signal-labels."
+
+
 def _decorrelation(chunk: Chunk, layout: Layout) -> list[str]:
     taggers = load_folder(SHIPPED_TAGGERS)
     inputs = dict.fromkeys(name for tagger in taggers.values() for name in tagger.inputs)
@@ -134,66 +151,16 @@ def _decorrelation(chunk: Chunk, layout: Layout) -> list[str]:
         columns = find_columns(chunk.source, layout, ("pt", "mass"), [*inputs, "label"])
         require_branches(chunk.source, [b for column in columns.values() for b in column.branches])
     except InputError:
-        return ["  No large-radius jets with a pt and a mass."]
+        return [_NO_LARGE_JETS]
+    labelled = columns.pop("label", None)
     jets, _ = read_table(chunk, layout, columns)
     fed = fed_by(taggers, columns.keys())
-    labelled = "label" in columns
     lines = [
         f"  Large-radius jets: {len(jets):,}",
-        "  Truth: labels" if labelled else "  Truth: none. Name datasets with --signal.",
+        _labels(chunk[labelled.branch[0]])
+        if labelled
+        else "  Truth: none. Name datasets with --signal.",
         f"  Shipped taggers that it can feed: {', '.join(fed) or 'none'}",
     ]
     missing = [name for name in inputs if name not in columns]
     return lines + ([f"  Missing for the others: {', '.join(missing)}"] if missing else [])
-
-
-def _guess(source: Source, pattern: str) -> str | None:
-    return min(
-        (name for name in source.names if re.fullmatch(pattern, name, re.IGNORECASE)),
-        key=len,
-        default=None,
-    )
-
-
-def _draft(chunk: Chunk) -> list[str]:
-    source = chunk.source
-    found = {
-        section: {k: _guess(source, p) for k, p in patterns.items()}
-        for section, patterns in _GUESSES.items()
-    }
-    count, index = (
-        _guess(source, p) for p in (r".*jet.*n_?(tr(ac)?k|cand)s?", f"{_TRACK}jet_?(i(n)?de?x|id)?")
-    )
-    link = (
-        f"{{by: count, count: {json.dumps(count)}}}"
-        if count
-        else f"{{by: index, jet: {json.dumps(index)}}}"
-        if index
-        else "cone"
-    )
-    energy = "GeV"
-    with suppress(JetsieveError, ValueError, TypeError):
-        link = (
-            "nested" if found["tracks"]["pt"] and chunk[found["tracks"]["pt"]].ndim == 3 else link
-        )
-        energy = (
-            "MeV" if found["jets"]["pt"] and ak.mean(chunk[found["jets"]["pt"]]) > 2000 else energy
-        )
-    lines = [
-        "# No built-in layout fits. Save this draft, check every line, and pass it with "
-        "--layout FILE.",
-        "length_unit: mm  # or cm",
-        f"energy_unit: {energy}",
-    ]
-    for section, columns in found.items():
-        lines.append(f"{section}:{'' if any(columns.values()) else ' {}'}")
-        lines += [
-            f"  {name}: {json.dumps(branch)}" if branch else f"  # {name}: BRANCH"
-            for name, branch in columns.items()
-        ]
-    return [
-        *lines,
-        f"link: {link}  # nested, count, index, table or cone",
-        "# For the decorrelation job: large_jets: {pt: BRANCH, mass: BRANCH, tau21: BRANCH}",
-        f"# The branches: {' '.join(', '.join(list(source.names)[:200]).split())}",
-    ]

@@ -36,7 +36,8 @@ def export_root(result: Result, path: str | Path) -> list[str]:
                 continue
             histogram = result.histogram(name, dataset)
             if is_blind and name == TEMPLATES:
-                histogram.view(flow=True)[..., PASS, :, :] = 0, 0
+                for sums in (histogram.view(flow=True).value, histogram.view(flow=True).variance):
+                    sums[..., PASS, :, :] = 0
             for key, part in _slices(name, histogram):
                 if key in written:
                     raise InputError(

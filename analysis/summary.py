@@ -21,6 +21,8 @@ _INTERNAL_COUNTS = (
     "jets_to_check",
     "jets_associated",
     "jets_near_truth",
+    "jets_just_above_truth",
+    "jets_just_below_truth",
     "events_in_listed_runs",
 )
 _variations: weakref.WeakKeyDictionary[Result, dict[str, Any]] = weakref.WeakKeyDictionary()

@@ -22,7 +22,8 @@ BATCHES = (128, 256, 512, 1024, 4096)
 
 def kernel_inputs(model, jets):
     flat, tracks = flatten_jets(jets, model.inputs.track_fields)
-    return model.inputs.features(flat.columns, model.inputs.select(tracks)[0])[:3]
+    selected, _ = model.inputs.select(tracks, flat["eta"])
+    return model.inputs.features(flat.columns, selected)[:3]
 
 
 def flops(network, jets, tracks):

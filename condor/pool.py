@@ -1,28 +1,41 @@
-"""HTCondor's command-line tools, and what its logs say."""
+"""HTCondor's command-line tools, on whichever schedds hold a run's jobs."""
 
 import json
 import re
+import secrets
 import shutil
 import subprocess
 import time
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from jetsieve.condor.job_files import RUN_ATTRIBUTE
 from jetsieve.errors import InputError, JetsieveError
 
-_ATTRIBUTES = "ClusterId,JobStatus,JobUniverse,HoldReason,DAGNodeName"
-_REMOVED, _COMPLETED = 3, 4
+RUN_ATTRIBUTE, NAME_ATTRIBUTE = "JetsieveRun", "JetsieveJob"
+RUNNING, REMOVED, COMPLETED, HELD = 2, 3, 4, 5
+_SPOOLING_INPUT = 16
+"""The code of the hold in which a job waits for its own submission to end."""
+_ATTRIBUTES = (
+    f"GlobalJobId,JobStatus,JobUniverse,HoldReason,HoldReasonCode,DAGNodeName,{NAME_ATTRIBUTE}"
+)
+Ad = dict[str, Any]
 
 
 def call(*command: str, cwd: Path | None = None, check: bool = True) -> str:
-    """Run a tool without a shell."""
+    """Run a tool, and return what it prints."""
     if shutil.which(command[0]) is None:
         raise InputError(
             f"{command[0]} was not found. Run this on a machine that can submit to HTCondor."
         )
+    # At the LPC the tools are scripts without a #! line, which only a shell can start.
     done = subprocess.run(
-        command, cwd=cwd, capture_output=True, text=True, errors="replace", check=False
+        ["/bin/sh", "-c", '"$@"', "sh", *command],
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        check=False,
     )
     if check and done.returncode:
         raise JetsieveError(
@@ -31,51 +44,61 @@ def call(*command: str, cwd: Path | None = None, check: bool = True) -> str:
     return done.stdout
 
 
-def _constraint(run: str) -> tuple[str, str]:
-    return "-constraint", f'{RUN_ATTRIBUTE} == "{run}"'
+def is_held(job: Ad) -> bool:
+    return bool(job["JobStatus"] == HELD and job.get("HoldReasonCode") != _SPOOLING_INPUT)
 
 
-def queued(run: str) -> list[dict[str, Any]]:
-    """The run's jobs that have not ended."""
-    jobs = json.loads(
-        call("condor_q", *_constraint(run), "-json", "-attributes", _ATTRIBUTES).strip() or "[]"
-    )
-    return [job for job in jobs if job["JobStatus"] not in (_REMOVED, _COMPLETED)]
+def has_ended(job: Ad) -> bool:
+    return job["JobStatus"] in (REMOVED, COMPLETED)
 
 
-def remove(run: str) -> None:
-    """Remove the run's jobs, and wait a little for HTCondor to let go of them."""
-    for _ in range(60):
-        # It fails when nothing matches, which is what we are waiting for.
-        call("condor_rm", *_constraint(run), check=False)
-        if not call("condor_q", *_constraint(run), "-af", "ClusterId").strip():
-            return
-        time.sleep(0.5)
+@dataclass
+class Queue:
+    """The jobs of one run. A site may send each submission to another schedd."""
 
+    run: int = field(default_factory=lambda: secrets.randbits(62))
+    """A number, so that no wrapper script has quotes to lose."""
+    schedds: list[str] = field(default_factory=list)
 
-def _read(path: Path) -> str:
-    return path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
+    @property
+    def _constraint(self) -> tuple[str, str]:
+        return "-constraint", f"{RUN_ATTRIBUTE}=={self.run}"
 
+    def _places(self) -> list[tuple[str, ...]]:
+        return [("-name", schedd) for schedd in self.schedds] or [()]
 
-def endings(stem: Path) -> int:
-    """How often the job with these logs has ended or been removed."""
-    return len(re.findall(r"^00[59] \(", _read(stem.with_suffix(".log")), re.MULTILINE))
+    def _ads(self, *place: str, check: bool = True) -> list[Ad]:
+        text = call(
+            "condor_q", *place, *self._constraint, "-json", "-attributes", _ATTRIBUTES, check=check
+        )
+        # Wrappers add lines of their own, and print a list for each schedd.
+        return [json.loads(ad) for ad in re.findall(r"^\{$.*?^\}", text, re.MULTILINE | re.DOTALL)]
 
+    def submit(self, *command: str, cwd: Path) -> None:
+        """Run a command that submits jobs of this run, and note where they went."""
+        found = re.findall(r"submit jobs to (\S+)", call(*command, cwd=cwd))
+        for place in ((), ("-global",)):
+            # Any one schedd of a large pool may be down.
+            found = found or [
+                x["GlobalJobId"].partition("#")[0] for x in self._ads(*place, check=False)
+            ]
+        self.schedds = list(dict.fromkeys([*self.schedds, *found]))
 
-def why_it_ended(stem: Path) -> str:
-    """Why HTCondor held or removed the job's last try, or else that try's last words."""
-    log = re.split(r"^000 \(", _read(stem.with_suffix(".log")), flags=re.MULTILINE)[-1]
-    events = dict(re.findall(r"^(005|009|012) \(.*\n\s*(.*)", log, re.MULTILINE))
-    if reason := events.get("012") or events.get("009"):
-        return f"{'held' if '012' in events else 'removed'}: {reason}"
-    last = _read(stem.with_suffix(".err")).strip().rpartition("\n")[2]
-    return (
-        f"{events['005'].partition(') ')[2]}: {last}".rstrip(": ")
-        if "005" in events
-        else "it did not run"
-    )
+    def jobs(self) -> list[Ad]:
+        """Return the jobs in the queue. A spooled one stays there when it has ended."""
+        return [job for place in self._places() for job in self._ads(*place)]
 
+    def fetch_output(self, folder: Path) -> None:
+        """Bring the logs of spooled jobs that have ended back to where they were submitted."""
+        for place in self._places():
+            call("condor_transfer_data", *place, *self._constraint, cwd=folder, check=False)
 
-def lacked_memory(reason: str) -> bool:
-    """Sites hold such jobs under many codes, but they all name it. The kernel's killer sends 9."""
-    return bool(re.search(r"memory|signal 9\b", reason, re.IGNORECASE))
+    def remove(self) -> None:
+        """Remove the jobs, and wait a little for HTCondor to let go of them."""
+        for _ in range(60):
+            for place in self._places():
+                # It fails when nothing matches, which is what we are waiting for.
+                call("condor_rm", *place, *self._constraint, check=False)
+            if not self.jobs():
+                return
+            time.sleep(0.5)

@@ -7,19 +7,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from jetsieve.condor.batch import FOLDER, Batch, Job, refuse_unfinished
+from jetsieve.condor.batch import Batch, Final, Job, refuse_unfinished
 from jetsieve.condor.settings import BatchSettings
 from jetsieve.errors import ReadError
+from jetsieve.execution.columns import COLUMNS, OUR_NAMES
 from jetsieve.execution.folder import Folder, locked, refuse_existing
 from jetsieve.execution.ledger import Ledger
 from jetsieve.execution.merging import store_merged
 from jetsieve.execution.opening import last_opened
 from jetsieve.execution.overlap import FirstEvents
 from jetsieve.execution.plan import Plan, make_plan
+from jetsieve.execution.published import published_files
 from jetsieve.execution.resolving import check_request, refuse_missing
 from jetsieve.execution.result import Result
 from jetsieve.execution.settings import PlanSettings
-from jetsieve.execution.store import write_result
+from jetsieve.execution.store import RESULT, write_result
 from jetsieve.execution.summing import Driver
 from jetsieve.execution.tasks import Task
 from jetsieve.execution.totals import Totals
@@ -40,7 +42,7 @@ def prepare_run(
     command: str | None = None,
 ) -> Batch:
     """Open every file here, and write the jobs. Nothing is submitted yet."""
-    datasets = resolve(fileset)
+    datasets = resolve(fileset, settings.timeout)
     check_request(processor, datasets, settings)
     if not settings.skip_bad_files:
         refuse_missing(datasets, settings.max_files)
@@ -63,9 +65,13 @@ def prepare_run(
             _job(processor, plan, own, settings, transfer)
             for own in _share_out(tasks, batch.job_entries)
         ]
-        prepared = Batch.create(
-            output, jobs, functools.partial(_add_up, publish, settings.overwrite, command), batch
+        old_columns = (x for x in (output / COLUMNS).glob("*") if OUR_NAMES.fullmatch(x.name))
+        old = (
+            [output / RESULT, *published_files(output), *old_columns] if settings.overwrite else []
         )
+        replaced = [str(path.relative_to(output)) for path in old]
+        final = Final(functools.partial(_add_up, publish, command), [_PLAN], replaced)
+        prepared = Batch.create(output, jobs, final, batch)
         write_result(plan.result, Totals(plan.result.binnings), prepared.folder / _PLAN)
     return prepared
 
@@ -90,7 +96,7 @@ def _job(
     paths = [split_tree(friend)[0] for file in files.values() for friend in file.friends]
     paths += [file.path for file in files.values()]
     local = dict.fromkeys(path for path in paths if transfer and "://" not in path)
-    copies = {path: _plain_name(number, path) for number, path in enumerate(local)}
+    copies = {path: plain_name(number, path) for number, path in enumerate(local)}
     places = {number: place for place, number in enumerate(files)}
     own = [replace(task, number=places[task.number], copies=copies) for task in tasks]
     datasets = dict.fromkeys(file.dataset for file in files.values())
@@ -108,7 +114,7 @@ def _job(
     )
 
 
-def _plain_name(number: int, path: str) -> str:
+def plain_name(number: int, path: str) -> str:
     """A name of ours for a file that is sent along, with the endings that give its format."""
     endings = [suffix for suffix in Path(path).suffixes[-2:] if suffix[1:].isalnum()]
     return f"input{number}{''.join(endings)}"
@@ -130,16 +136,7 @@ def _sum(
 
 
 def _add_up(
-    publish: Callable[[Result, Path], object],
-    overwrite: bool,
-    command: str | None,
-    output: Path,
-    parts: list[Path],
+    publish: Callable[[Result, Path], object], command: str | None, parts: list[Path], output: Path
 ) -> None:
     with locked(output):
-        # A second try finds the result of the first.
-        again = (marker := output / FOLDER / "merging").exists()
-        if not (overwrite or again):
-            refuse_existing(output)
-        marker.touch()
-        publish(store_merged([output / FOLDER / _PLAN, *parts], output, True, command), output)
+        publish(store_merged([Path(_PLAN), *parts], output, True, command), output)

@@ -2,8 +2,9 @@
 
 import re
 from pathlib import Path
+from typing import Self
 
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from jetsieve.errors import InputError
 from jetsieve.settings import Settings, read_mapping
@@ -31,10 +32,14 @@ class Site(Settings):
     """Jobs get the user's X.509 proxy."""
     ports: tuple[int, int] | None = None
     """The range of ports that the firewall leaves open."""
+    scheduler_ports: tuple[int, int] | None = None
+    """Those on the submit machine, if they are others."""
     shared_files: bool = True
     """Jobs see the submit machine's files."""
     commands: dict[str, str] = {}  # noqa: RUF012
     """Further submit commands, as HTCondor spells them."""
+    worker_commands: dict[str, str] = {}  # noqa: RUF012
+    """Those for Dask workers alone."""
 
     _image = field_validator("image")(_plain_image)
 
@@ -48,6 +53,8 @@ class JobSettings(Settings):
     """A container image for the jobs."""
     archive: str | None = None
     """A tar file of a Python environment, or of packages for --python, to send with each job."""
+    ship_environment: bool = False
+    """Pack this Python's packages, jetsieve among them, and send them with each job."""
     memory: PositiveInt = 2000
     """MB for each job."""
     disk: PositiveInt = 2000
@@ -58,6 +65,12 @@ class JobSettings(Settings):
     """Hours after which HTCondor removes a job, whatever became of its run."""
 
     _image = field_validator("image")(_plain_image)
+
+    @model_validator(mode="after")
+    def _has_one_archive(self) -> Self:
+        if self.archive and self.ship_environment:
+            raise ValueError("--ship-environment packs an archive of its own. Leave out --archive.")
+        return self
 
     def rules(self) -> Site:
         known = sorted(path.stem for path in _SITES.iterdir())

@@ -18,11 +18,5 @@ def prepare_simulation(sample: Sample, output: Path, batch: BatchSettings) -> Ba
     refuse_unfinished(output, overwrite=False)
     sample = claim(output, sample)
     missing = [k for k, name in enumerate(sample.shard_names()) if not (output / name).exists()]
-    return Batch.create(
-        output, [Job(functools.partial(write_shard, sample, k)) for k in missing], _gather, batch
-    )
-
-
-def _gather(output: Path, parts: list[Path]) -> None:
-    for shard in (path for part in parts for path in part.glob("*.root")):
-        shard.replace(output / shard.name)
+    jobs = [Job(functools.partial(write_shard, sample, k)) for k in missing]
+    return Batch.create(output, jobs, None, batch)

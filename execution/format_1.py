@@ -1,11 +1,12 @@
 """Results of format 1, a zip of dense UHI histograms, brought to today's form."""
 
+import json
+import zipfile
 from pathlib import Path
 from typing import Any
 
 import hist
 import numpy as np
-import uhi.io.zip
 
 from jetsieve.execution.archive import Archive
 from jetsieve.execution.columns import COLUMNS, OUR_NAMES
@@ -41,7 +42,7 @@ def migrate(old: dict[str, Any], archive: Archive) -> tuple[dict[str, Any], InMe
                 datasets[dataset][name, block] = FilledBins(bins.astype(np.int32), part[bins])
 
     for number, name in enumerate(old["histograms"]):
-        histogram = hist.Hist(uhi.io.zip.read(archive.zip, f"histogram_{number}"))
+        histogram = _read_histogram(archive.zip, f"histogram_{number}")
         names, binning, sums = _unpack(histogram)
         enter(name, binning, names, sums)
         if old["job"] == "decorrelation" and name.endswith(":mass"):
@@ -62,6 +63,21 @@ def migrate(old: dict[str, Any], archive: Archive) -> tuple[dict[str, Any], InMe
         "columns": _column_files(archive.path.parent) if settings["save_columns"] else {},
     }
     return record, InMemory(datasets)
+
+
+def _read_histogram(archive: zipfile.ZipFile, name: str) -> hist.Hist:
+    """Before 1.2, uhi gave the edges of all axes one name, and could not read them back. They are
+    all in the zip, in the order of the axes.
+    """
+    described = json.loads(archive.read(f"{name}.json"))
+    members = [x for x in archive.infolist() if x.filename.startswith(f"{name}_")]
+    for part in (described["storage"], *described["axes"]):
+        for key in ("values", "variances", "edges"):
+            if isinstance(part.get(key), str):
+                member = next(x for x in members if x.filename == part[key])
+                members.remove(member)
+                part[key] = np.load(archive.open(member))
+    return hist.Hist(described)
 
 
 def _unpack(histogram: hist.Hist) -> tuple[list[str], Binning, Floats]:

@@ -24,7 +24,8 @@ _UNLISTED = re.compile(
 """The figures beside a result of format 1, which kept no list of them."""
 
 
-def remove_published(folder: Path) -> None:
+def published_files(folder: Path) -> list[Path]:
+    """Return the files that are ours, if they exist."""
     figures = folder / FIGURES
     if (folder / _LIST).exists():
         names = json.loads((folder / _LIST).read_text(encoding="utf-8"))
@@ -32,13 +33,15 @@ def remove_published(folder: Path) -> None:
         names = [path.name for path in figures.glob("*") if _UNLISTED.fullmatch(path.name)]
     else:
         names = []
-    for name in names:
-        (figures / Path(name).name).unlink(missing_ok=True)
-    for name in (*TEXTS, _LIST):
-        (folder / name).unlink(missing_ok=True)
+    return [*(figures / Path(name).name for name in names), *(folder / x for x in (*TEXTS, _LIST))]
+
+
+def remove_published(folder: Path) -> None:
+    for path in published_files(folder):
+        path.unlink(missing_ok=True)
     # It stays if the user has files of their own in it.
     with suppress(OSError):
-        figures.rmdir()
+        (folder / FIGURES).rmdir()
 
 
 @contextmanager

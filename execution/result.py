@@ -161,6 +161,16 @@ class Result:
         self._find_scales()
         for name, counts in self.counts.items():
             check_lumi_mask(name, counts)
+        for label in (
+            *self.settings.get("signal_labels", ()),
+            *self.settings.get("background_labels", ()),
+        ):
+            if self.complete and not any(
+                x[f"jets_with_label_{label}"] for x in self.counts.values()
+            ):
+                raise InputError(
+                    f"No jet has the label {label}. 'jetsieve inspect' lists a file's."
+                )
         for kind in ("signal", "background"):
             names = [*self.members(kind), *self.with_role(kind)]
             require_one_scale(kind, {name: self.metadata[name] for name in names})

@@ -41,7 +41,7 @@ def execute(
 
     `publish` is called with the stored result while the folder is still held.
     """
-    datasets = resolve(fileset)
+    datasets = resolve(fileset, settings.timeout)
     check_request(job, datasets, settings)
     # Another's cluster may see files that this machine does not.
     if not (settings.skip_bad_files or client or settings.scheduler):

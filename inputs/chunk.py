@@ -3,13 +3,15 @@
 import difflib
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import awkward as ak
 import numpy as np
 
 from jetsieve.errors import InputError
+from jetsieve.inputs.four_vectors import member_of_four_vector
 from jetsieve.inputs.sources.base import Source
+from jetsieve.inputs.text_numbers import WHY_NOT_NUMBERS
 from jetsieve.kernels.arrays import Array, Integers
 from jetsieve.kernels.jagged import unpack
 
@@ -66,6 +68,8 @@ class Chunk:
             return array
         if match[2] in array.fields:
             return array[match[2]]
+        if array.fields and (member := member_of_four_vector(array, match[2])) is not None:
+            return member
         if not match[2].isdigit() or array.ndim < 2 or array.fields:
             raise self.error(f"{match[1]} is {array.type.content}, and has no [{match[2]}]")
         if ak.all(ak.num(array, axis=-1) > int(match[2])):
@@ -93,10 +97,17 @@ class Chunk:
         """Return a branch's offsets for each level of lists, and the numbers inside."""
         if name not in self._unpacked:
             array = self[name]
+            if problem := array.layout.parameter(WHY_NOT_NUMBERS):
+                raise InputError(problem)
             try:
                 levels, flat = unpack(array, self.label(name))
             except InputError as error:
-                raise self.error(str(error).rstrip(".")) from None
+                cure = "Check the file and the layout."
+                if "string" in str(array.type) or "bytes" in str(array.type):
+                    cure = "If that is a label, say which are signal with --signal-labels."
+                elif member_of_four_vector(array, "pt") is not None:
+                    cure = f"For a four-vector, write {name}[pt], or 'p4: {name}' in the layout."
+                raise self.error(str(error).rstrip("."), cure=cure) from None
             self._unpacked[name] = [self._shared(level) for level in levels], flat
         return self._unpacked[name]
 
@@ -181,9 +192,13 @@ def require_branches(source: Source, names: Iterable[str]) -> None:
 
 def missing_branch(source: Source, name: str) -> MissingBranchError:
     """Return the error for a branch that the source lacks, with what may have been meant."""
-    close = difflib.get_close_matches(name, source.names, 3, 0.7)
-    hint = f" It has {', '.join(close)}." if close else ""
-    return MissingBranchError(
-        f"{source.path} has no branch {name}.{hint} Use a file that has it, or describe your own "
-        "branches with --layout FILE."
-    )
+    return MissingBranchError(f"{source.path} has no branch {name}. {how_to_find(source, [name])}")
+
+
+def how_to_find(source: Source, spellings: Sequence[str]) -> str:
+    """Return advice on a branch that the source has in none of its `spellings`."""
+    if tree := source.tree_with(spellings):
+        return f"Its tree {tree} has it: add --friends {tree}."
+    close = difflib.get_close_matches(spellings[0], source.names, 3, 0.7)
+    hint = f"It has {', '.join(close)}. " if close else ""
+    return f"{hint}Use a file that has it, or describe your own branches with --layout FILE."

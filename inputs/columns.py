@@ -9,6 +9,7 @@ import numpy as np
 
 from jetsieve.errors import InputError
 from jetsieve.inputs.chunk import Chunk
+from jetsieve.inputs.four_vectors import component_of
 from jetsieve.inputs.layout import Column, Condition
 from jetsieve.inputs.physical import Refusal, is_padding
 from jetsieve.kernels.arrays import Array, Integers, Mask
@@ -99,6 +100,8 @@ class Collection:
         first, *others = map(self.branch, column.branch)
         scale *= column.times
         missing = self.missing(column)
+        if column.component:
+            first, others = component_of(column.component, [first, *others]), []
         if not others and not column.over and missing is None and scale == 1:
             return first
         total = first.astype(np.result_type(first, np.float32))
@@ -124,6 +127,10 @@ class Collection:
 
     def padding(self, pt: Column) -> Mask | None:
         """The rows that only fill a list up to a fixed length; None if there are none."""
+        if pt.component:
+            px, py = map(self.branch, pt.branch[:2])
+            both: Mask = (px == py) & is_padding(px)
+            return both
         if len(pt.branch) > 1 or not self.chunk.least(pt.branch[0]) <= 0:
             return None
         return is_padding(self.branch(pt.branch[0]))

@@ -13,6 +13,7 @@ from jetsieve.errors import InputError
 from jetsieve.inputs.chunk import Chunk
 from jetsieve.inputs.columns import Collection
 from jetsieve.inputs.fileset import split_tree
+from jetsieve.inputs.jet_table import all_large_jets
 from jetsieve.inputs.layout import Layout, layout_for, load_layout
 from jetsieve.inputs.own_jets import jets
 from jetsieve.inputs.physical import checked, refuse_false_vertex
@@ -65,6 +66,7 @@ def read(
     *,
     entry_start: int | None = None,
     entry_stop: int | None = None,
+    large_jets: bool = False,
     **selection: Any,
 ) -> ak.Array:
     """Read a file into the event record, with its jets selected and in falling pT.
@@ -74,6 +76,8 @@ def read(
         layout: A built-in layout's name or a YAML file. By default it is recognised.
         entry_start: The first event to read.
         entry_stop: The event to stop before.
+        large_jets: Read the large-radius jets, as for a file that has no others. They come in the
+            file's order, with all of their columns, and are selected only by cuts that you give.
 
     Returns:
         Events, in mm and GeV. They have `jets`, `weight` and, where the file does, `event`, `run`,
@@ -95,6 +99,10 @@ def read(
         fitted = layout_for(source, given)
         start, stop, _ = slice(entry_start, entry_stop).indices(source.entries)
         chunk = Chunk(source, start, max(start, stop))
+        if large_jets or not fitted.jets:
+            cuts = {"min_pt": 0, "max_eta": 1e3} | selection if selection else None
+            large = all_large_jets(chunk, fitted, JetSelection(**cuts) if cuts else None)
+            return record({**read_event_columns(chunk, fitted), "jets": large}, len(chunk))
         fields = available_fields(fitted) if fitted.tracks or "z" not in fitted.jets else None
         selected = read_jets(chunk, fitted, JetSelection(**selection), fields).to_awkward()
         return record({**read_event_columns(chunk, fitted), "jets": selected}, len(chunk))

@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 from pydantic import NonNegativeInt
 
 from jetsieve.errors import InputError
+from jetsieve.inputs.sources.base import reading
 from jetsieve.inputs.sources.opening import container_of
+from jetsieve.inputs.sources.remote import is_glob, list_files
 from jetsieve.settings import Settings
 
 Steps = tuple[tuple[int, int], ...]
@@ -49,11 +51,11 @@ def split_tree(text: str) -> tuple[str, str | None]:
     return text, None
 
 
-def expand(text: str, beside: Path = Path()) -> list[File]:
+def expand(text: str, timeout: float, beside: Path = Path()) -> list[File]:
     """Return the files that a path, folder, glob or URL stands for, with absolute paths."""
     text, tree = split_tree(text)
     if "://" in text:
-        return [File(text, tree)]
+        return [File(url, tree) for url in _expand_url(text, timeout)]
     # coffea starts relative paths from the working folder, and people from the fileset's own.
     for base in (Path(), beside):
         path = (base / Path(text).expanduser()).absolute()
@@ -70,7 +72,20 @@ def expand(text: str, beside: Path = Path()) -> list[File]:
     return [File(str(Path(text).expanduser().absolute()), tree)]
 
 
-def read_file_entry(text: str, details: Any, usual_tree: str | None, beside: Path) -> list[File]:
+def _expand_url(url: str, timeout: float) -> list[str]:
+    if container_of(url) and not is_glob(url):
+        return [url]
+    with reading(url, timeout):
+        found = list_files(url, timeout)
+    found = [x for x in found if container_of(x)]
+    if not found:
+        raise InputError(f"{url} holds no event files. Check the path, and that it can be listed.")
+    return found
+
+
+def read_file_entry(
+    text: str, details: Any, usual_tree: str | None, beside: Path, timeout: float
+) -> list[File]:
     """Return the files of one entry of a fileset.
 
     Args:
@@ -78,12 +93,13 @@ def read_file_entry(text: str, details: Any, usual_tree: str | None, beside: Pat
         details: None, the tree's name, or coffea's mapping with `object_path` and `steps`.
         usual_tree: The dataset's `treename`, for a file that names no tree of its own.
         beside: The folder of the fileset, where relative paths may start.
+        timeout: Seconds that a server may take to list a folder.
     """
     if not isinstance(details, Mapping):
         details = {"object_path": details}
     spec = _FileSpec(**{str(key): value for key, value in details.items()})
     tree = (spec.object_path or "").strip() or None
-    files = expand(text.strip(), beside)
+    files = expand(text.strip(), timeout, beside)
     if tree and files[0].tree not in (None, tree):
         raise InputError(f"it names two trees, {files[0].tree} and {tree}. Keep one.")
     if len(files) > 1 and (spec.steps is not None or spec.num_entries is not None):

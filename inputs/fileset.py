@@ -12,6 +12,7 @@ from jetsieve.errors import InputError
 from jetsieve.inputs.files import File, expand, read_file_entry, split_tree
 from jetsieve.inputs.grouping import group_files
 from jetsieve.inputs.metadata import Metadata, read_metadata
+from jetsieve.inputs.sources.remote import DEFAULT_TIMEOUT
 from jetsieve.settings import read_mapping
 
 __all__ = [
@@ -27,7 +28,7 @@ __all__ = [
 
 logger = logging.getLogger(__name__)
 Fileset = str | os.PathLike[str] | Mapping[str, Any] | Iterable[str | os.PathLike[str]]
-_FILESET_SUFFIXES = (".json", ".yaml", ".yml")
+_FILESET_SUFFIXES = (".json", ".json.gz", ".yaml", ".yml")
 _DATASET_KEYS = {"files", "treename", "metadata"}
 _COFFEAS_KEYS = {"preload", "format", "form", "compressed_form", "did"}
 """These help coffea to read a dataset, and do not say what is in it."""
@@ -43,26 +44,27 @@ class Dataset:
     """All of the fileset's, for the user's functions."""
 
 
-def resolve(fileset: Fileset) -> dict[str, Dataset]:
+def resolve(fileset: Fileset, timeout: float = DEFAULT_TIMEOUT) -> dict[str, Dataset]:
     """Return the datasets by name, with absolute paths. No event file is opened.
 
     Args:
         fileset: A coffea fileset, or one or more files, folders, globs, URLs, and filesets in
             JSON or YAML.
+        timeout: Seconds that a server may take to list a folder.
 
     Raises:
         InputError: For a file that is listed twice, or an entry that cannot be used as given.
     """
     fileset = _as_plain(fileset)
     if isinstance(fileset, Mapping):
-        datasets = _named_datasets(fileset, Path())
+        datasets = _named_datasets(fileset, Path(), timeout)
     else:
         inputs = [fileset] if isinstance(fileset, str | os.PathLike) else fileset
         paths = [os.fspath(path) for path in inputs]
         listings = [path for path in paths if path.lower().endswith(_FILESET_SUFFIXES)]
-        datasets = _grouped_datasets([path for path in paths if path not in listings])
+        datasets = _grouped_datasets([path for path in paths if path not in listings], timeout)
         for listing in listings:
-            datasets += _named_datasets(read_mapping(listing), Path(listing).parent)
+            datasets += _named_datasets(read_mapping(listing), Path(listing).parent, timeout)
     if not datasets:
         raise InputError("No input was given. Name a file, a folder, a glob or a fileset.")
     name, count = Counter(name for name, _ in datasets).most_common(1)[0]
@@ -99,18 +101,23 @@ def _as_plain(value: Any) -> Any:
     return value.model_dump() if hasattr(value, "model_dump") else value
 
 
-def _grouped_datasets(paths: list[str]) -> list[tuple[str, Dataset]]:
-    files = [file for path in paths for file in expand(path)]
+def _grouped_datasets(paths: list[str], timeout: float) -> list[tuple[str, Dataset]]:
+    files = [file for path in paths for file in expand(path, timeout)]
     given = {Path(path).expanduser().absolute() for path in paths}
-    groups = group_files(files, {path for path in given if path.is_dir()})
+    remote = {Path(path) for path in paths if "://" in path}
+    groups = group_files(files, {path for path in given if path.is_dir()} | remote)
     return [(name, Dataset(group, named=False)) for name, group in groups]
 
 
-def _named_datasets(fileset: Mapping[Any, Any], beside: Path) -> list[tuple[str, Dataset]]:
-    return [(str(name), _dataset(str(name), entry, beside)) for name, entry in fileset.items()]
+def _named_datasets(
+    fileset: Mapping[Any, Any], beside: Path, timeout: float
+) -> list[tuple[str, Dataset]]:
+    return [
+        (str(name), _dataset(str(name), entry, beside, timeout)) for name, entry in fileset.items()
+    ]
 
 
-def _dataset(name: str, entry: Any, beside: Path) -> Dataset:
+def _dataset(name: str, entry: Any, beside: Path, timeout: float) -> Dataset:
     """Take any of coffea's forms: a list, files with their trees, or `files` with `metadata`."""
     keys = _dataset_keys(name, _as_plain(entry))
     listed, tree = _as_plain(keys["files"]), keys.get("treename") or ""
@@ -132,7 +139,9 @@ def _dataset(name: str, entry: Any, beside: Path) -> Dataset:
             )
         details = _as_plain(listed[path]) if isinstance(listed, Mapping) else None
         try:
-            files += read_file_entry(os.fspath(path), details, tree.strip() or None, beside)
+            files += read_file_entry(
+                os.fspath(path), details, tree.strip() or None, beside, timeout
+            )
         except InputError as error:
             raise InputError(f"The entry {path} of dataset {name} is not valid: {error}") from None
     return Dataset(files, read_metadata(name, metadata), given_metadata=dict(metadata))

@@ -1,18 +1,20 @@
 """Large-radius jets as a flat table, from events that hold lists of them or from a flat file."""
 
-import difflib
 import logging
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
+import awkward as ak
 import numpy as np
 
-from jetsieve.errors import InputError
-from jetsieve.inputs.chunk import Chunk, branch_of
+from jetsieve.errors import InputError, JetsieveError
+from jetsieve.inputs.chunk import Chunk, branch_of, how_to_find
 from jetsieve.inputs.columns import Collection
 from jetsieve.inputs.layout import DIMENSIONS, Column, Layout
 from jetsieve.inputs.linking import link_tracks
 from jetsieve.inputs.physical import checked
+from jetsieve.inputs.selection import JetSelection
 from jetsieve.inputs.sources.base import Source
 from jetsieve.kernels.arrays import Array, Floats, Mask
 from jetsieve.kernels.device import CPU, Device, first_true
@@ -113,11 +115,9 @@ def _find_branch(source: Source, layout: Layout, name: str) -> str:
             f"In {source.path}, '{name}' could be {' or '.join(found)}. Spell it as the file does, "
             "or say which under 'large_jets' in a layout."
         )
-    close = difflib.get_close_matches(spellings[0], source.names, 3, 0.7)
-    hint = f" It has {', '.join(close)}." if close else ""
     raise MissingColumnError(
-        f"{source.path} has no large-radius jets with a column '{name}'.{hint} Use a file that has "
-        "it, or name your own branches with --layout FILE."
+        f"{source.path} has no large-radius jets with a column '{name}'. "
+        f"{how_to_find(source, spellings)}"
     )
 
 
@@ -183,6 +183,30 @@ def read_table(
             flat = checked(quantity, flat, real.refusal(column), scale * column.times)
         table[name] = _as_floats(chunk, name, flat)
     return real, table
+
+
+def all_large_jets(chunk: Chunk, layout: Layout, selection: JetSelection | None) -> ak.Array:
+    """Return events × jets, with the layout's columns and every other number of the jets."""
+    source, prefix = chunk.source, layout.large_jet_prefix
+    columns = find_columns(source, layout, ("pt", "mass"), [*layout.large_jets, "constituents"])
+    levels = len(chunk.unpacked(columns["pt"].branch[0])[0])
+    used = {branch for column in columns.values() if not column.over for branch in column.branches}
+    for branch in source.names:
+        name = branch.removeprefix(prefix)
+        if branch.startswith(prefix) and branch not in used and name not in columns:
+            with suppress(JetsieveError):
+                if len(chunk.unpacked(branch)[0]) == levels:
+                    Collection(chunk, columns["pt"].branch[0]).branch(branch)
+                    columns[name] = find_column(source, layout, branch)
+    jets, table = read_table(chunk, layout, columns)
+    nested = (
+        {"constituents": table.pop("constituents").to_awkward()} if "constituents" in table else {}
+    )
+    table["index"] = np.arange(len(jets)) - Spread(jets.offsets, len(jets))(jets.offsets[:-1])
+    found = Lists(jets.offsets, table).to_awkward(**nested)
+    if selection is None:
+        return found
+    return found[selection.passes(found.pt, found.eta if "eta" in table else 0 * found.pt)]
 
 
 def _at_the_end(jets: Collection, padding: Mask) -> Mask:

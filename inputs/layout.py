@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, mode
 
 from jetsieve.errors import InputError
 from jetsieve.inputs.chunk import branch_of
+from jetsieve.inputs.four_vectors import Component, expand_four_vectors
 from jetsieve.inputs.sources.base import Source
 from jetsieve.settings import Settings, read_mapping
 
@@ -26,6 +27,7 @@ BUILT_IN = (
     "physlite",
     "dumper",
     "delphes",
+    "jetclass",
     "table",
 )
 """A file takes the first that recognises it."""
@@ -57,6 +59,8 @@ class Column(Settings):
     branch: Annotated[tuple[str, ...], BeforeValidator(_listed)] = Field(min_length=1)
     over: str | None = None
     """A branch to divide by."""
+    component: Component | None = None
+    """The branches are px, py, pz and perhaps E, and the column is this of their four-vector."""
     times: PositiveFloat = 1.0
     """A factor, for a branch that is not in the layout's units."""
     missing: Annotated[tuple[float, ...], BeforeValidator(_listed)] = ()
@@ -134,6 +138,7 @@ JetField = Literal["pt", "eta", "phi", "true_z", "true_vertex", "z", "sigma", "n
 TrackField = Literal[
     "z", "z_error", "z_variance", "pt", "eta", "theta", "phi", "deta", "dphi",
     "d0", "chi2", "ndof", "q_over_p", "charge",
+    "silicon_hits", "silicon_holes", "pixel_holes", "pixel_shared", "strip_shared",
 ]  # fmt: skip
 
 
@@ -177,9 +182,16 @@ class Layout(Settings):
     constituent_link: AnyLink = Link(by="nested")
     optional: tuple[str, ...] = ()
     """Branches that a file may lack. What is made of them is then absent too."""
+    instead: dict[str, str] = Field(default_factory=dict)
+    """For a branch, another that is read in its place wherever a file has it."""
     recognised_by: tuple[str, ...] = ()
     caveat: str | None = None
     """Repeated in every pile-up result from such a file."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_four_vectors(cls, fields: Any) -> Any:
+        return {key: expand_four_vectors(key, value) for key, value in fields.items()}
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -227,8 +239,13 @@ class Layout(Settings):
         `large_jets` stays whole: without its entry, a name would go to the branch of that name.
         """
         absent = self.absent_from(source)
+        others = {k: x for k, x in self.instead.items() if branch_of(x) in source.names}
 
         def present(columns: dict[Any, Column]) -> dict[Any, Column]:
+            columns = {
+                k: c.model_copy(update={"branch": tuple(others.get(x, x) for x in c.branch)})
+                for k, c in columns.items()
+            }
             return {
                 k: c for k, c in columns.items() if absent.isdisjoint(map(branch_of, c.branches))
             }
@@ -316,7 +333,7 @@ def _from_file(path: Path) -> Layout:
         inherited = _built_in(base).model_dump(exclude={"recognised_by"})
         for key in _SECTIONS:
             if isinstance(content.get(key), dict):
-                content[key] = inherited[key] | content[key]
+                content[key] = inherited[key] | expand_four_vectors(key, content[key])
         content = inherited | content
     try:
         return Layout(**content)

@@ -12,6 +12,7 @@ from jetsieve.inputs.selection import JetSelection, in_falling_pt
 from jetsieve.inputs.tracks import TRACK_FIELDS
 from jetsieve.kernels.arrays import Array, Integers
 from jetsieve.kernels.jagged import join, offsets_from, parents, record, split, values
+from jetsieve.kernels.masked import Masked
 
 _JET_FIELDS = ("pt", "eta", "phi", "true_z", "z", "sigma")
 
@@ -21,8 +22,8 @@ def jets(
 ) -> ak.Array:
     """Make the event record's `jets` from your own arrays, with the checks that `read` makes.
 
-    Jets and tracks with a pT of 0, -1 or -999 are padding, and are dropped. Angles are wrapped
-    into [-π, π].
+    Jets and tracks that are None, or have a pT of 0, -1 or -999, are padding, and are dropped.
+    Angles are wrapped into [-π, π].
 
     Args:
         pt: Events × jets, in GeV.
@@ -48,6 +49,9 @@ def jets(
         raise InputError("'index' is each jet's position in your arrays. Give yours another name.")
     if isinstance(tracks, Mapping):
         tracks = _zipped(tracks)
+    masked = Masked(pt)
+    pt, eta, tracks = map(masked.drop, (pt, eta, tracks))
+    more = {name: masked.drop(array) for name, array in more.items()}
     offsets, _ = split(pt, "pt")
     flat = {}
     for name, array in {"pt": pt, "eta": eta, **more, "tracks": tracks}.items():
@@ -78,7 +82,8 @@ def jets(
     if "true_z" in columns:
         refuse_false_vertex(selected, columns["true_z"][chosen], _refusal("true_z", selected), 1.0)
     fields["tracks"] = _checked_tracks(fields["tracks"], selected)
-    fields["index"] = chosen - np.repeat(offsets[:-1], np.diff(selected))
+    index = join(selected, chosen - np.repeat(offsets[:-1], np.diff(selected)))
+    fields["index"] = ak.flatten(masked.positions(index))
     return join(selected, record(fields, len(chosen)))
 
 
@@ -93,7 +98,8 @@ def _zipped(tracks: Mapping[str, Any]) -> ak.Array:
 
 def _checked_tracks(tracks: ak.Array, jet_offsets: Integers) -> ak.Array:
     """Take and return a list of tracks for each flat jet."""
-    offsets, flat = split(tracks, "tracks")
+    has_none = Masked(tracks["pt"] if "pt" in tracks.fields else tracks)
+    offsets, flat = split(has_none.drop(tracks), "tracks")
     padding = find_padding(values(flat["pt"], "tracks.pt")) if "pt" in flat.fields else None
     if padding is not None:
         offsets, flat = offsets_from(~padding)[offsets], ak.to_packed(flat[~padding])

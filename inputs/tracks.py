@@ -30,11 +30,23 @@ def _q_over_p(charge: Floats, pt: Floats, eta: Floats) -> Floats:
     return 2 * charge / momentum
 
 
+def _good_hits(
+    hits: Floats, holes: Floats, pixel_holes: Floats, pixel_shared: Floats, strip_shared: Floats
+) -> Floats:
+    """Athena's loose202102 cuts. It halves the strips' shared hits as whole numbers."""
+    is_good = (
+        (hits >= 7) & (holes <= 2) & (pixel_holes <= 1) & (pixel_shared + strip_shared // 2 <= 1)
+    )
+    return is_good.astype(np.float32)
+
+
+_HIT_COUNTS = ("silicon_hits", "silicon_holes", "pixel_holes", "pixel_shared", "strip_shared")
 _DERIVED: dict[str, tuple[tuple[str, ...], Callable[..., Floats]]] = {
     "z_error": (("z_variance",), np.sqrt),
     "eta": (("theta",), lambda theta: -np.log(np.tan(theta / 2))),
     "pt": (("theta", "q_over_p"), lambda theta, q_over_p: np.sin(theta) / np.abs(q_over_p)),
     "q_over_p": (("charge", "pt", "eta"), _q_over_p),
+    "good_hits": (_HIT_COUNTS, _good_hits),
     "deta": (("eta", "jet.eta"), np.subtract),
     "dphi": (("phi", "jet.phi"), lambda phi, jet_phi: wrap_phi(phi - jet_phi)),
 }
@@ -56,7 +68,11 @@ def ingredients(layout: Layout, field: str, making: Sequence[str] = ()) -> set[s
 def available_fields(layout: Layout) -> list[str]:
     """The fields of the event record that the layout's tracks have, or that can be made."""
     further = [field for field in layout.tracks if field not in get_args(TrackField)]
-    return [field for field in (*TRACK_FIELDS, *further) if ingredients(layout, field) is not None]
+    return [
+        field
+        for field in (*TRACK_FIELDS, "good_hits", *further)
+        if ingredients(layout, field) is not None
+    ]
 
 
 def _marks_padding(layout: Layout) -> list[Column]:

@@ -1,6 +1,7 @@
 """Compiler options, in one place."""
 
 import math
+import secrets
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -38,7 +39,20 @@ def cpu_kernel(function: F, **options: Any) -> F:
     # In a container, neither the install nor the home folder may have room for a cache.
     with suppress(RuntimeError):
         kernel.enable_caching()
+        with_safe_cache(kernel)
     return cast(F, kernel)
+
+
+def with_safe_cache(kernel: Any) -> Any:
+    """Give each of a kernel's cached files a name of its own.
+
+    numba numbers them without a lock. Two nodes with unlike processors that share a folder could
+    take one number, and then load each other's code.
+    """
+    # The simulator's kernels have no cache.
+    if files := getattr(getattr(kernel, "_cache", None), "_cache_file", None):
+        files._data_name = lambda _: files._data_name_pattern.format(number=secrets.randbits(63))
+    return kernel
 
 
 def formula(function: F) -> F:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,7 +22,8 @@ from jetsieve.models.onnx_session import OnnxGraph
 from jetsieve.models.prediction import Prediction, predict
 from jetsieve.models.track_selection import TrackSelection
 
-_MIXTURE = ("weights", "means", "widths")
+_MIXTURE = ("weight", "mean", "width")
+"""Our exports number these. Those of release 0.1.0 have one output for each, in the plural."""
 
 
 class _Input(NamedTuple):
@@ -132,7 +134,7 @@ class OnnxZModel:
             sigma = np.exp(-0.5 * sigma)
         if not mixture:
             return Estimate.gaussian(self._z_unit * z[0], self._z_unit * sigma[0])
-        weights, means, widths = mixture
+        weights, means, widths = np.split(np.concatenate(mixture), len(_MIXTURE))
         return Estimate(z[0], sigma[0], weights, means, widths, np.stack(evidence(list(weights))))
 
     def _check_inputs(self) -> None:
@@ -157,13 +159,10 @@ class OnnxZModel:
 
     def _find_outputs(self, z: str | None, sigma: str | None, z_unit: float | None) -> list[str]:
         names = [output.name for output in self._graph.session().get_outputs()]
-        if (
-            z is None
-            and sigma is None
-            and z_unit is None
-            and {"z", "sigma", *_MIXTURE} <= set(names)
-        ):
-            return ["z", "sigma", *_MIXTURE]
+        parts = [[x for x in names if re.fullmatch(rf"{part}(s|\d+)", x)] for part in _MIXTURE]
+        is_ours = all(parts) and {"z", "sigma"} <= set(names)
+        if is_ours and (z, sigma, z_unit) == (None, None, None):
+            return ["z", "sigma", *(name for own in parts for name in own)]
         pairs = [(x, f"{x}_stddev") for x in names] + [("z", "sigma")]
         pairs += [
             (x, f"{x[:-1]}negLogSigma2") for x in names if x.endswith("z") and "sigma" not in names

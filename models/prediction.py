@@ -20,10 +20,17 @@ from jetsieve.kernels.device import (
     to_host,
 )
 from jetsieve.kernels.jagged import Lists, split, values
+from jetsieve.kernels.masked import Masked
 from jetsieve.models.dipz.typical import check_sample
 from jetsieve.models.estimate import Estimate
 from jetsieve.models.formulas import MAX_ABS_ETA, Library, Operand, Operands, wrap_angle
-from jetsieve.models.z_model import ZModel, checked_estimate, select_tracks, training_record
+from jetsieve.models.z_model import (
+    ZModel,
+    checked_estimate,
+    optional_fields,
+    select_tracks,
+    training_record,
+)
 
 MIXTURE_FIELDS = ("weight", "mean", "width", "evidence")
 
@@ -46,26 +53,30 @@ class Prediction:
 
 def predict(model: ZModel, jets: ak.Array, device: DeviceName = "auto") -> Prediction:
     """Predict with any z model. See `Dipz.predict`."""
-    offsets, flat, tracks, not_finite = checked_jets(model, jets, get_device(device))
+    masked = Masked(jets)
+    offsets, flat, tracks, not_finite = checked_jets(model, masked.drop(jets), get_device(device))
     if not_finite:
         warnings.warn(f"{not_finite} tracks are not finite and were left out.", stacklevel=3)
     estimate = checked_estimate(model, flat.columns, tracks)
-    return _as_prediction(offsets, Estimate(*for_user(offsets, *vars(estimate).values())))
+    found = _as_prediction(offsets, Estimate(*for_user(offsets, *vars(estimate).values())))
+    return Prediction(*map(masked.restore, vars(found).values()))
 
 
 def checked_jets(model: Any, jets: ak.Array, device: Device) -> tuple[Integers, Lists, Lists, int]:
     """Return the events' offsets where the user has them; on the device, the jets and the tracks
     that the model selects; and the number of tracks that were not finite.
     """
-    given, given_tracks = flatten_jets(jets, model.track_fields)
+    given, given_tracks = flatten_jets(jets, model.track_fields, optional_fields(model))
     flat, given_tracks = given.to(device), given_tracks.to(device)
     _check_jets(flat)
-    tracks, not_finite = select_tracks(model, given_tracks)
+    tracks, not_finite = select_tracks(model, given_tracks, flat["eta"])
     check_sample(flat, given_tracks, tracks, training_record(model).get("typical", {}))
     return given.offsets, flat, _with_wrapped_angles(tracks), int(now(not_finite))
 
 
-def flatten_jets(jets: ak.Array, track_fields: tuple[str, ...]) -> tuple[Lists, Lists]:
+def flatten_jets(
+    jets: ak.Array, track_fields: tuple[str, ...], optional: tuple[str, ...] = ()
+) -> tuple[Lists, Lists]:
     """Return events of jets, and jets of tracks, from the event record's `jets`."""
     if not isinstance(jets, ak.Array):
         raise InputError(
@@ -76,6 +87,7 @@ def flatten_jets(jets: ak.Array, track_fields: tuple[str, ...]) -> tuple[Lists, 
     if "tracks" not in flat.fields:
         raise InputError("The jets have no tracks. Build them with js.jets(pt=, eta=, tracks=).")
     track_offsets, tracks = split(flat.layout["tracks"], "tracks")
+    track_fields = (*track_fields, *(name for name in optional if name in tracks.fields))
     return (
         Lists(offsets, _columns(flat, ("pt", "eta"), "jets")),
         Lists(track_offsets, _columns(tracks, track_fields, "tracks")),

@@ -9,7 +9,7 @@ from jetsieve.kernels.counts import Count
 from jetsieve.kernels.device import CPU, device_of, to_host
 from jetsieve.kernels.jagged import Lists
 from jetsieve.models.estimate import Estimate
-from jetsieve.models.track_selection import apply_selection
+from jetsieve.models.track_selection import GOOD_HITS, apply_selection
 
 
 @runtime_checkable
@@ -43,12 +43,19 @@ class ZModel(Protocol):
         """Estimate for flat `jets` with `pt` and `eta`, and their selected tracks (mm and GeV)."""
 
 
-def select_tracks(model: ZModel, tracks: Lists) -> tuple[Lists, Count]:
+def optional_fields(model: object) -> tuple[str, ...]:
+    """Return the tracks' fields that a model's selection reads if they are there."""
+    return (GOOD_HITS,) if getattr(getattr(model, "track_selection", None), "hit_cuts", 0) else ()
+
+
+def select_tracks(
+    model: ZModel, tracks: Lists, jet_eta: Floats | None = None
+) -> tuple[Lists, Count]:
     """Return the tracks that the model is to see, as float32, and how many were not finite.
 
     Without a `track_selection` of the model's own, only those are left out.
     """
-    return apply_selection(getattr(model, "track_selection", None), tracks)
+    return apply_selection(getattr(model, "track_selection", None), tracks, jet_eta)
 
 
 def training_record(model: object) -> Mapping[str, Any]:

@@ -12,6 +12,7 @@ from jetsieve.kernels.arrays import Floats
 from jetsieve.kernels.association import event_scores
 from jetsieve.kernels.device import DeviceName, first_true, for_user, get_device
 from jetsieve.kernels.jagged import join, parents
+from jetsieve.kernels.masked import Masked
 from jetsieve.models.association.model import AssociationModel, load_association
 from jetsieve.models.prediction import checked_jets
 from jetsieve.processors.discriminants import parse_group
@@ -59,7 +60,8 @@ def associate(
     (n, m), network = parse_group((n, m)), load_association(model)
     if not 0 <= threshold < np.inf:
         raise InputError(f"The threshold is a pT in GeV, and cannot be {threshold}.")
-    offsets, flat, tracks, not_finite = checked_jets(network, jets, get_device(device))
+    masked = Masked(jets)
+    offsets, flat, tracks, not_finite = checked_jets(network, masked.drop(jets), get_device(device))
     if not_finite:
         warnings.warn(f"{not_finite} tracks are not finite and were left out.", stacklevel=2)
     pt, event = flat["pt"], parents(flat.offsets, flat["pt"])
@@ -68,4 +70,4 @@ def associate(
     found = network.apply(flat, tracks)
     value = event_scores(flat.offsets, found.odds, flat["pt"], n, m, threshold)
     value, z, probability, rpt = for_user(offsets, value, *found[1:])
-    return Association(value, z, join(offsets, probability), join(offsets, rpt))
+    return Association(value, z, *(masked.restore(join(offsets, x)) for x in (probability, rpt)))

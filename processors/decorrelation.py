@@ -10,6 +10,8 @@ import awkward as ak
 import numpy as np
 
 from jetsieve.errors import InputError
+from jetsieve.inputs.chunk import ChangedChunk, Chunk, as_branch
+from jetsieve.inputs.class_labels import map_labels
 from jetsieve.inputs.fileset import Metadata
 from jetsieve.inputs.jet_table import find_column, find_columns
 from jetsieve.inputs.layout import Column, Layout
@@ -48,6 +50,7 @@ _OWN_COLUMNS = (
     "dataset", "file", "entry", "jet", "pt", "mass", "label",
     "weight", "generator_weight", "study_weight",
 )  # fmt: skip
+_MAPPED_LABEL = as_branch("the label's class")
 _LABELS = np.array([0, -1, 1], np.int8)
 """Of the saved columns, for each of the classes."""
 
@@ -123,7 +126,9 @@ class DecorrelationProcessor(Processor[ScoredJets]):
         resolved = with_ranges_for_bins(inherited_settings(given, settings) | settings)
         super().__init__(resolved, layout, user)
         self._cuts_on_eta = "max_eta" in settings
-        self._label_was_named = "label_column" in settings
+        self._label_was_named = resolved.maps_labels or "label_column" in settings
+        if resolved.maps_labels and resolved.label_column in user.columns:
+            raise InputError("--signal-labels is for a label in the files. Have yours give 1 or 0.")
         scores = {name: Variable(variable=name, side=x) for name, x in resolved.scores.items()}
         for name in (*given, *scores):
             if name in _OWN_COLUMNS or (name in given and name in scores):
@@ -250,6 +255,23 @@ class DecorrelationProcessor(Processor[ScoredJets]):
             names.append(self.settings.label_column)
         columns = {name: column for name, column in record.columns.items() if name in names}
         return replace(record, columns=columns)
+
+    def load(self, chunk: Chunk, record: DatasetRecord) -> Loaded:
+        settings = self.settings
+        label = record.columns.get(settings.label_column)
+        if not settings.maps_labels or label is None:
+            return super().load(chunk, record)
+        classes, matched, both = map_labels(
+            chunk[label.branch[0]], settings.signal_labels, settings.background_labels
+        )
+        if both:
+            raise InputError(f"The label {both[0]} is both signal and background. Choose one.")
+        columns = {**record.columns, settings.label_column: Column(branch=(_MAPPED_LABEL,))}
+        loaded = super().load(
+            ChangedChunk(chunk, {_MAPPED_LABEL: classes}), replace(record, columns=columns)
+        )
+        counts = {f"jets_with_label_{pattern}": jets for pattern, jets in matched.items()}
+        return replace(loaded, counts={**loaded.counts, **counts}, given_record=record)
 
     def branches(self, record: DatasetRecord) -> list[str]:
         return [branch for column in record.columns.values() for branch in column.branches]

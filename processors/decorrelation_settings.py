@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import pairwise
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat
+from pydantic import AfterValidator, ConfigDict, Field, NonNegativeFloat, PositiveFloat
 
 from jetsieve.errors import InputError
 from jetsieve.models.protocols import JetTagger, training_record
@@ -36,6 +36,8 @@ Edges = Annotated[tuple[NonNegativeFloat, ...], AfterValidator(_rising_edges)]
 
 
 class JetTableSettings(ProcessorSettings, Kinematics):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
     max_eta: PositiveFloat = 2.0
     """Jets need an |η| below this, where the files have one."""
     label_column: str = "label"
@@ -44,9 +46,22 @@ class JetTableSettings(ProcessorSettings, Kinematics):
     If it is given beside --signal, only those datasets' jets with a 1 are signal.
     """
 
+    signal_labels: tuple[str, ...] = ()
+    """For a label of text or of many classes: its values for signal. Globs and 0..14 will do."""
+    background_labels: tuple[str, ...] = ()
+    """The same for background, which leaves out the other jets. By default, all others are."""
+
+    @property
+    def maps_labels(self) -> bool:
+        return bool(self.signal_labels or self.background_labels)
+
+    @property
+    def names_a_label(self) -> bool:
+        return self.maps_labels or "label_column" in self.model_fields_set
+
     @property
     def label_selects_signal(self) -> bool:
-        return bool(self.signal) and "label_column" in self.model_fields_set
+        return bool(self.signal) and self.names_a_label
 
 
 class DecorrelationSettings(JetTableSettings):

@@ -22,6 +22,7 @@ from jetsieve.kernels.device import (
 )
 from jetsieve.kernels.jagged import join, offsets_from, split, values
 from jetsieve.kernels.llr import log_odds
+from jetsieve.kernels.masked import Masked
 from jetsieve.kernels.mlpl import best_groups
 from jetsieve.kernels.mlpl_search import LIMIT
 from jetsieve.models.estimate import Estimate
@@ -99,7 +100,7 @@ def mlpl(
 
     Args:
         z: Events × jets in mm, with the jets in falling pT. An Awkward array, or a rectangular
-            NumPy or CuPy one.
+            NumPy or CuPy one. A None is no jet.
         sigma: The errors of `z`, in mm and of the same shape.
         n: The number of jets in a group.
         m: Choose them among each event's first m jets. By default, among all.
@@ -113,13 +114,14 @@ def mlpl(
         [[0, 1]]
     """
     n, m = parse_group((n, m))
-    worker, offsets, flat_z, flat_sigma = _flatten(z, sigma, device)
+    masked = Masked(z)
+    worker, offsets, flat_z, flat_sigma = _flatten(masked.drop(z), masked.drop(sigma), device)
     best = best_groups(worker.put(offsets), worker.put(flat_z), worker.put(flat_sigma), n, m)
     _refuse_invalid(best[0], offsets, flat_z[None], flat_sigma[None])
     value, vertex, jets = for_user(offsets, *best)
     found = value > -np.inf
     members = join(offsets_from(found * n), jets.compress(found, axis=0).ravel())
-    return BestGroup(value, vertex, members)
+    return BestGroup(value, vertex, masked.positions(members))
 
 
 @takes_settings(VertexPrior)
@@ -156,11 +158,12 @@ def llr(
         raise InputError(
             "Give z and sigma, or the prediction of a model alone, as in llr(prediction, n=4)."
         )
+    drop = Masked(z.z if is_prediction else z).drop
     if is_prediction:
-        worker, offsets, flat_z, flat_sigma = _flatten(z.z, z.sigma, device)
-        estimate = _with_mixture(z.mixture, offsets, flat_z, flat_sigma)
+        worker, offsets, flat_z, flat_sigma = _flatten(drop(z.z), drop(z.sigma), device)
+        estimate = _with_mixture(drop(z.mixture), offsets, flat_z, flat_sigma)
     else:
-        worker, offsets, flat_z, flat_sigma = _flatten(z, sigma, device)
+        worker, offsets, flat_z, flat_sigma = _flatten(drop(z), drop(sigma), device)
         estimate = Estimate.gaussian(flat_z, flat_sigma)
     weights, means, widths = map(worker.put, (estimate.evidence, estimate.means, estimate.widths))
     value = log_odds(worker.put(offsets), weights, means, widths, n, m, *constants)

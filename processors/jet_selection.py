@@ -7,6 +7,7 @@ from typing import Any
 import awkward as ak
 import numpy as np
 
+from jetsieve.inputs.class_labels import OTHER
 from jetsieve.inputs.columns import Collection
 from jetsieve.inputs.jet_table import read_table
 from jetsieve.kernels.arrays import Array, Floats, Integers, Mask
@@ -78,6 +79,8 @@ def select_jets(
     left_out |= usable_rows(table, needed, keep)
     label = table.get(settings.label_column) if uses_label(settings, record) else None
     if label is not None:
+        if settings.maps_labels:
+            cut("other_label", label != OTHER)
         _check_labels(label, keep, jets)
         if record.role == "signal":
             cut("label", label == 1)
@@ -122,5 +125,5 @@ def _users_mask(loaded: Loaded, jets: Collection) -> Mask | None:
 
 def _check_labels(label: Array, selected: Mask, jets: Collection) -> None:
     if (row := first_true(selected & (label != 0) & (label != 1))) is not None:
-        cure = "Use 1 for signal and 0 for background."
+        cure = "Use 1 for signal and 0 for background, or name the classes with --signal-labels."
         raise jets.chunk.error(f"a jet has the label {label[row]:g}", jets.event_of(row), cure)

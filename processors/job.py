@@ -106,7 +106,9 @@ class Job(Reader, Generic[E]):
         if not issubclass(failure, MemoryError) or len(loaded.chunk) < 2:
             return self._add_on_cpu(loaded, sums)
         logger.info("%d entries do not fit in memory, and are split.", len(loaded.chunk))
-        halves = (self.load(half, loaded.record) for half in loaded.chunk.halves())
+        halves = (
+            self.load(half, loaded.given_record or loaded.record) for half in loaded.chunk.halves()
+        )
         return [table for half in halves for table in self.add(half, sums)]
 
     def _tables(self, evaluation: E, loaded: Loaded) -> list[pa.Table]:

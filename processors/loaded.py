@@ -40,6 +40,8 @@ class Loaded:
     """Under a shift, its place among the variations and shifts."""
     shifted: Sequence["Loaded"] = ()
     """The same chunk under each shift."""
+    given_record: DatasetRecord | None = None
+    """The record that it was loaded with, if `record` has other columns."""
     files_read: set[str] = field(default_factory=set)
     """By the user's functions."""
 

@@ -27,7 +27,8 @@ def origin_of(
     read_as = {name: name for name in (*settings.keep, settings.pt, settings.mass)}
     for saved, name in (read_as | {"pt": settings.pt, "mass": settings.mass}).items():
         column = first.columns[name]
-        if name != "constituents" and all(x.columns[name] == column for x in records):
+        is_plain = name != "constituents" and not column.component
+        if is_plain and all(x.columns[name] == column for x in records):
             columns[saved] = {
                 "branch": list(column.branch),
                 "over": column.over,

@@ -27,6 +27,7 @@ from jetsieve.kernels.reductions import nth_highest
 from jetsieve.models import protocols
 from jetsieve.models.association.model import TRACK_FIELDS, AssociationModel, load_association
 from jetsieve.models.protocols import Estimate, ZModel
+from jetsieve.models.z_model import optional_fields
 from jetsieve.processors import pileup_histograms as axes
 from jetsieve.processors import unit_check
 from jetsieve.processors.axes import Binnings
@@ -230,8 +231,8 @@ class PileupProcessor(Processor[PileupEvaluation]):
             return None
         # The baselines need z and pT, and weigh tracks by their errors if the file has any.
         fields = [*self.model.track_fields, "z", "pt"]
-        if "z_error" in available_fields(layout):
-            fields.append("z_error")
+        optional = ("z_error", *optional_fields(self.model))
+        fields += [name for name in optional if name in available_fields(layout)]
         if self._association_for(layout):
             fields += TRACK_FIELDS
         return list(dict.fromkeys(fields))

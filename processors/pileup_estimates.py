@@ -79,7 +79,7 @@ def _together(
         places = [before.take(read.chosen) for _, read in group]
 
     given, lost = read_tracks(layout, first.rows, first.columns, chosen, fields)
-    tracks, not_finite = select_tracks(model, given)
+    tracks, not_finite = select_tracks(model, given, first.columns["eta"].take(chosen))
     z_error = tracks["z_error"] if "z_error" in tracks.columns else np.ones_like(tracks["z"])
     simple, hardest = baselines(tracks.offsets, tracks["z"], z_error, tracks["pt"])
     multiplicity = np.diff(tracks.offsets).astype("f4")

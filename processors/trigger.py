@@ -39,14 +39,17 @@ def parse_trigger(name: str) -> Trigger:
         )
     counts, regions, thresholds, tags = zip(*(leg.groups() for leg in legs if leg), strict=True)
     n, m = sum(int(count or 1) for count in counts), int(match[2]) if match[2] else None
-    if len(set(regions)) > 1:
-        raise InputError(f"The legs of {name} cover different ranges of η. Use one letter in all.")
+    if set(regions) != {"c"}:
+        raise InputError(
+            f"Athena allows only central legs beside a Z, such as 4c20, and would reject {name}. "
+            "For other jets, use --max-eta with a --cut."
+        )
     if n < 1 or (m is not None and m < n):
         raise InputError(
             f"{name} asks for {n} jets among {'all' if m is None else m}, which is impossible."
         )
     min_pt = min(map(int, thresholds))
-    jets = JetSelection(min_pt=min_pt, max_eta=_ETA[regions[0]])
+    jets = JetSelection(min_pt=min_pt, max_eta=_ETA["c"])
     pool = JetSelection(min_pt=min_pt, max_eta=_ETA[match[3] or "j"])
     terms = leg_terms([(int(k or 1), float(pt)) for k, pt in zip(counts, thresholds, strict=True)])
     cut, name = -int(match[1]) / 10, name.strip()
@@ -55,8 +58,7 @@ def parse_trigger(name: str) -> Trigger:
 
 def spell_trigger(cut: float, n: int, m: int | None, jets: JetSelection) -> str | None:
     """The name of a cut, loosened to the next tenth; None where ATLAS's spelling cannot hold it."""
-    region = next((letter for letter, eta in _ETA.items() if eta == jets.max_eta), None)
     tenths = -int(round(cut * 10, 6) // 1) if -1e4 < cut < 0 else 0
-    if region is None or not 0 < tenths < 10**5 or jets.min_pt % 1:
+    if jets.max_eta != _ETA["c"] or not 0 < tenths < 10**5 or jets.min_pt % 1:
         return None
-    return f"Z{tenths}{f'MAXMULT{m}{region}' if m else ''}XX{n}{region}{jets.min_pt:.0f}"
+    return f"Z{tenths}{f'MAXMULT{m}c' if m else ''}XX{n}c{jets.min_pt:.0f}"

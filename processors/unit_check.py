@@ -16,6 +16,8 @@ from jetsieve.processors.pileup_histograms import INPUT_SIZE
 _NEAR = 2.0
 """mm. Even at a pile-up of 200, two thirds of the jets have their hardest track this near to the
 true z. With cm taken for mm or the reverse, about one in twenty does."""
+_LOPSIDED = 0.3
+"""An offset of 0.4 of the tracks' resolution puts this excess of the jets on one side."""
 
 
 def count_near_truth(true_z: Floats, hardest_z: Floats, has_tracks: Mask) -> dict[str, Count]:
@@ -23,6 +25,8 @@ def count_near_truth(true_z: Floats, hardest_z: Floats, has_tracks: Mask) -> dic
     return {
         "jets_to_check": count(has_tracks & (distance < np.inf)),
         "jets_near_truth": count(has_tracks & (distance < _NEAR)),
+        "jets_just_above_truth": count(has_tracks & (distance < _NEAR) & (hardest_z > true_z)),
+        "jets_just_below_truth": count(has_tracks & (distance < _NEAR) & (hardest_z < true_z)),
     }
 
 
@@ -33,6 +37,14 @@ def check_truth(where: str, counts: Counter[str]) -> None:
             f"In {where}, only {near / jets:.1%} of the jets have their hardest track within "
             f"{_NEAR:g} mm of their true z. Are both in the layout's length_unit, and from one "
             "origin? A branch in another unit takes a factor, as in '{branch: NAME, times: 0.1}'."
+        )
+    above, below = counts["jets_just_above_truth"], counts["jets_just_below_truth"]
+    if abs(above - below) > max(_LOPSIDED * near, 6 * near**0.5):
+        raise InputError(
+            f"In {where}, {max(above, below) / near:.0%} of the jets have their hardest track on "
+            "one side of their true z. Are both from one origin? The dumper's TruthJetPVz is from "
+            "the detector's, and its tracks are from the beam spot: dump TruthJetPVzRelToBeamspot "
+            "too."
         )
 
 
@@ -54,6 +66,11 @@ def check_input_scales(
             middle = np.searchsorted(np.cumsum(spectrum), spectrum.sum() / 2)
             upper_edge = edges[min(int(middle), len(edges) - 1)]
             medians[name] = float(upper_edge / np.sqrt(edges[1] / edges[0]))
+    if counts["tracks_not_finite"] > max(9 * counts["tracks_selected"], 20):
+        raise InputError(
+            f"Nearly all tracks of {where} have a z error of zero, or a value that is not finite. "
+            "Check the branch of their z error. In Delphes, write the tracks after TrackSmearing."
+        )
     check_units(
         where,
         medians,

@@ -42,7 +42,8 @@ def array_code(move, rng, scale):
     _, kept = compact(x > y)
     found = [
         *(f(x) for f in (np.rint, np.exp, np.log, np.sqrt, np.isfinite, np.isnan, abs)),
-        *(f(x, y) for f in (np.maximum, np.minimum, np.divide, np.not_equal)),
+        *(f(x, y) for f in (np.maximum, np.minimum, np.divide, np.not_equal, np.arctan2)),
+        np.arcsinh(x),
         *(np.rint(y), x * 3, x + k, k // 4, k / 4, np.clip(x, -1, 1), np.where(k > 0, x, np.nan)),
         *(np.diff(k), np.stack([x, y]), (x - 1).take(kept), bin_index(np.arange(-5.0, 5), x)),
         # These have too many arguments for one kernel.
@@ -269,6 +270,19 @@ def own_tagger(device, folder, scale):
     return run(processor, path)
 
 
+def cartesian_jets(device, folder, scale):
+    rng = np.random.default_rng(0)
+    px, py, pz = rng.normal(300, 50, (3, 9 * scale))
+    energy = np.sqrt(px**2 + py**2 + pz**2 + rng.uniform(60, 200, 9 * scale) ** 2)
+    arrays = {"px": px, "py": py, "pz": pz, "E": energy, "tau21": rng.random(9 * scale)}
+    (folder / "l.yaml").write_text("energy_unit: GeV\nlarge_jets: {px: px, py: py, pz: pz, E: E}")
+    taggers = {"ddt": js.taggers.load("ddt")}
+    processor = js.DecorrelationProcessor(
+        taggers, layout=folder / "l.yaml", device=device, save_columns=True
+    )
+    return run(processor, write_tree(folder / "jets.root", arrays))
+
+
 def cuts_and_shifts(device, folder, scale):
     arrays = branches(0, 3 * scale)
     arrays |= {"GenJet_pt": 1.1 * arrays["Jet_pt"], "GenJet_eta": arrays["Jet_eta"]}
@@ -287,6 +301,7 @@ def cuts_and_shifts(device, folder, scale):
 
 JOBS = {
     "cuts_and_shifts": cuts_and_shifts,
+    "cartesian_jets": cartesian_jets,
     **{x.__name__: x for x in (pileup, decorrelation, trigger_with_variations, own_tagger)},
     "link_by_cone": _linked({"by": "cone"}),
     "link_by_index": _linked({"by": "index", "jet": "Track_jet"}),

@@ -4,6 +4,7 @@ Never rewrite a file in `stored/`: add one for each new format version.
 """
 
 import json
+import re
 import shutil
 import zipfile
 from pathlib import Path
@@ -52,6 +53,20 @@ def test_format_1_opens_with_every_bin_of_every_histogram(name):
                 own, expected = (x[dataset, ...].view(flow=True) for x in (found, stored))
                 np.testing.assert_allclose(own.value, scale * expected.value)
                 np.testing.assert_allclose(own.variance, scale**2 * expected.variance)
+
+
+@pytest.mark.filterwarnings("ignore:Duplicate name")
+def test_format_1_as_uhi_before_1_2_wrote_it(tmp_path):
+    path = STORED / "version_1/pileup.zip"
+    with zipfile.ZipFile(path) as new, zipfile.ZipFile(tmp_path / "old.zip", "w") as old:
+        for name in new.namelist():
+            content = new.read(name)
+            if name.endswith(".json"):
+                content = re.sub(rb"_axis_\d+_", b"_axis_", content)
+            old.writestr(re.sub(r"_axis_\d+_", "_axis_", name), content)
+        assert len(set(old.namelist())) < len(new.namelist())
+    found, expected = (js.load_result(x).histograms for x in (tmp_path / "old.zip", path))
+    assert all(found[name] == expected[name] for name in expected)
 
 
 def test_format_1_merges_with_its_columns_and_variations(tmp_path):

@@ -1,4 +1,4 @@
-# Fermilab's LPC, which has no shared file system. Untested on site.
+# Fermilab's LPC, as lpcjobqueue uses it. Its nodes have no shared file system.
 image: /cvmfs/unpacked.cern.ch/registry.hub.docker.com/coffeateam/coffea-dask-almalinux9:latest
 image_command: MY.ApptainerImage
 spool: true

@@ -1,6 +1,6 @@
 # Delphes's own output. The tracks must be those after TrackSmearing, whose DZ is the measured z0.
 # Its Track.Z and Vertex.GenDeltaZ are no truth.
-recognised_by: [Jet.BTag, FatJet.BTag, Event.ProcTime]
+recognised_by: [Jet.BTag, FatJet.BTag, FatJet.PT, Event.ProcTime]
 length_unit: mm
 energy_unit: GeV
 events: {event: "Event.Number[0]", weight: "Event.Weight[0]"}
@@ -16,5 +16,6 @@ large_jets:
   mass: FatJet.Mass
   tau21: {branch: "FatJet.Tau[5][1]", over: "FatJet.Tau[5][0]"}
 optional:
-  [Event.Number, Event.Weight, Vertex.Z, GenJet.PT, GenJet.Eta, GenJet.Phi, "FatJet.Tau[5][0]",
+  [Event.Number, Event.Weight, FatJet.Eta, Vertex.Z,
+   GenJet.PT, GenJet.Eta, GenJet.Phi, "FatJet.Tau[5][0]",
    Track.DZ, Track.ErrorDZ, Track.PT, Track.Eta, Track.Phi]

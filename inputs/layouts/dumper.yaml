@@ -17,6 +17,15 @@ tracks:
   chi2: tracks.chiSquared
   ndof: tracks.numberDoF
   q_over_p: tracks.qOverP
+  silicon_hits:
+    [tracks.numberOfPixelHits, tracks.numberOfPixelDeadSensors,
+     tracks.numberOfSCTHits, tracks.numberOfSCTDeadSensors]
+  silicon_holes: [tracks.numberOfPixelHoles, tracks.numberOfSCTHoles]
+  pixel_holes: tracks.numberOfPixelHoles
+  pixel_shared: tracks.numberOfPixelSharedHits
+  strip_shared: tracks.numberOfSCTSharedHits
+# TruthJetPVz is in the detector's coordinates, and the tracks' z is from the beam spot.
+instead: {jets.TruthJetPVz: jets.TruthJetPVzRelToBeamspot}
 keep_tracks: tracks.valid
 link: nested
 optional:
@@ -29,3 +38,11 @@ optional:
   - tracks.chiSquared
   - tracks.numberDoF
   - tracks.qOverP
+  - tracks.numberOfPixelHits
+  - tracks.numberOfPixelDeadSensors
+  - tracks.numberOfPixelHoles
+  - tracks.numberOfPixelSharedHits
+  - tracks.numberOfSCTHits
+  - tracks.numberOfSCTDeadSensors
+  - tracks.numberOfSCTHoles
+  - tracks.numberOfSCTSharedHits

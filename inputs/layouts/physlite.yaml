@@ -23,6 +23,16 @@ tracks:
   d0: InDetTrackParticlesAuxDyn.d0
   chi2: InDetTrackParticlesAuxDyn.chiSquared
   ndof: InDetTrackParticlesAuxDyn.numberDoF
+  silicon_hits:
+    [InDetTrackParticlesAuxDyn.numberOfPixelHits, InDetTrackParticlesAuxDyn.numberOfPixelDeadSensors,
+     InDetTrackParticlesAuxDyn.numberOfSCTHits, InDetTrackParticlesAuxDyn.numberOfSCTDeadSensors]
+  silicon_holes: [InDetTrackParticlesAuxDyn.numberOfPixelHoles, InDetTrackParticlesAuxDyn.numberOfSCTHoles]
+  pixel_holes: InDetTrackParticlesAuxDyn.numberOfPixelHoles
+  pixel_shared: InDetTrackParticlesAuxDyn.numberOfPixelSharedHits
+  strip_shared: InDetTrackParticlesAuxDyn.numberOfSCTSharedHits
+# Older files have the whole covariance matrix, as its lower triangle.
+instead:
+  InDetTrackParticlesAuxDyn.definingParametersCovMatrixDiag[1]: InDetTrackParticlesAuxDyn.definingParametersCovMatrix[2]
 # A link to a thinned track has the key 0, and points at track 0.
 link:
   by: table
@@ -41,6 +51,14 @@ optional:
   - AnalysisJetsAuxDyn.isJvtHS
   - InDetTrackParticlesAuxDyn.chiSquared
   - InDetTrackParticlesAuxDyn.numberDoF
+  - InDetTrackParticlesAuxDyn.numberOfPixelHits
+  - InDetTrackParticlesAuxDyn.numberOfPixelDeadSensors
+  - InDetTrackParticlesAuxDyn.numberOfPixelHoles
+  - InDetTrackParticlesAuxDyn.numberOfPixelSharedHits
+  - InDetTrackParticlesAuxDyn.numberOfSCTHits
+  - InDetTrackParticlesAuxDyn.numberOfSCTDeadSensors
+  - InDetTrackParticlesAuxDyn.numberOfSCTHoles
+  - InDetTrackParticlesAuxDyn.numberOfSCTSharedHits
   - AnalysisLargeRJetsAuxDyn.Tau2_wta
   - AnalysisLargeRJetsAuxDyn.Split12
 caveat: >-

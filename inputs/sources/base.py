@@ -10,7 +10,7 @@ import awkward as ak
 import numpy as np
 
 from jetsieve.errors import InputError, JetsieveError, ReadError
-from jetsieve.inputs.sources.remote import timed_out
+from jetsieve.inputs.sources.causes import why_unreadable
 
 
 class BranchType(NamedTuple):
@@ -78,6 +78,10 @@ class Source(abc.ABC):
         types = {name: BranchType.of(array.layout.form) for name, array in empty.items()}
         return {name: kind for name, kind in types.items() if kind}
 
+    def tree_with(self, branches: Sequence[str]) -> str | None:
+        """Return another tree of the file that has one of the `branches`, and could be a friend."""
+        return None
+
     def generated(self) -> tuple[int, float] | None:
         """The number of events and their weight sum before any skim, if the file says."""
         return None
@@ -94,18 +98,7 @@ def reading(path: str, timeout: float | None = None) -> Iterator[None]:
     except (JetsieveError, MemoryError):
         raise
     except Exception as error:
-        if timed_out(error):
-            limit = "" if timeout is None else f" of {timeout:g} s"
-            raise ReadError(
-                f"Cannot read {path}: it timed out, as the server sent nothing within the time-out"
-                f"{limit}. Try again later or from another site, or allow a longer time-out."
-            ) from error
-        # Further paragraphs are the library's advice to programmers.
-        reason = " ".join(str(error).partition("\n\n")[0].split())[:300]
-        raise ReadError(
-            f"Cannot read {path} ({type(error).__name__}: {reason}). It may be missing, "
-            "truncated or damaged: check it, or copy it again."
-        ) from error
+        raise ReadError(why_unreadable(path, error, timeout)) from error
 
 
 def descend(array: ak.Array, name: str) -> ak.Array:

@@ -141,8 +141,6 @@ class CsvSource(Source):
                 self._cursor = Cursor(self._batches(), 0)
             self._rows, self._span = self._cursor.take(start, stop), (start, stop)
         return {
-            name: ak.Array(
-                numbers_from(self._rows[name], name, self.path, start, self._decimal_comma)
-            )
+            name: numbers_from(self._rows[name], name, self.path, start, self._decimal_comma)
             for name in names
         }

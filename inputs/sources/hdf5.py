@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import awkward as ak
 import h5py
 import numpy as np
+import pyarrow as pa
 
 from jetsieve.errors import InputError
 from jetsieve.inputs.sources.base import Source
 from jetsieve.inputs.sources.identity import SAMPLE_BYTES, hash_of_contents, hash_of_ends
 from jetsieve.inputs.sources.remote import open_binary
+from jetsieve.inputs.text_numbers import numbers_from
 from jetsieve.kernels.arrays import Array, Integers
 from jetsieve.kernels.jagged import join
 
@@ -105,7 +107,11 @@ class Hdf5Source(Source):
             blocks[dataset] = _rows_of(self._file[dataset], fields, rows)
         for name, (dataset, field, position) in places.items():
             column = blocks[dataset][field] if field else blocks[dataset]
-            column = column if position is None else column[:, position]
+            column = column if position is None else column[..., position]
+            if column.dtype.kind in "SO":
+                text = pa.chunked_array([column.tolist()], pa.binary())
+                arrays[name] = numbers_from(text, name, self.path, start)
+                continue
             native = np.float32 if column.dtype == np.float16 else column.dtype.newbyteorder("=")
             arrays[name] = ak.from_numpy(np.ascontiguousarray(column, native), regulararray=True)
             if self._starts is not None:
@@ -149,14 +155,31 @@ def _nodes(group: Any) -> Iterator[tuple[str, Any]]:
             yield from _nodes(node)
 
 
+def _plain_columns(group: Any) -> Iterator[tuple[str, _Place]]:
+    """A group's datasets with a row for each jet. A matrix's columns may be named in another."""
+    members = {
+        name: x
+        for name, x in group.items()
+        if isinstance(x, h5py.Dataset) and x.ndim and not _fields(x)
+    }
+    headers = [members.pop(name) for name in list(members) if name.lower().endswith("names")]
+    for name, member in members.items():
+        yield name, _Place(member.name)
+        fitting = [x for x in headers if member.ndim > 1 and x.shape == member.shape[-1:]]
+        if (
+            len(fitting) == 1
+            and sum(x.shape[-1:] == fitting[0].shape for x in members.values()) == 1
+        ):
+            for position, column in enumerate(fitting[0].asstr()[:]):
+                yield column, _Place(member.name, None, position)
+
+
 def _columns(node: Any) -> Iterator[tuple[str, _Place]]:
     """The columns of a compound dataset, of a pandas frame, or of a group of plain datasets."""
     if isinstance(node, h5py.Dataset):
         yield from ((field, _Place(node.name, field)) for field in _fields(node))
     elif "pandas_type" not in node.attrs:
-        for name, member in node.items():
-            if isinstance(member, h5py.Dataset) and member.ndim == 1 and not _fields(member):
-                yield name, _Place(member.name)
+        yield from _plain_columns(node)
     elif "table" in node:
         table = node["table"]
         for field in _fields(table)[1:]:

@@ -83,8 +83,10 @@ class ParquetSource(Source):
         return {name: descend(array, name) for name in names}
 
     def _convert(self, column: pa.ChunkedArray, name: str, start: int) -> ak.Array:
+        if pa.types.is_dictionary(column.type):
+            column = column.cast(column.type.value_type)
         if column.type in (pa.string(), pa.large_string()):
-            return ak.Array(numbers_from(column, name, self.path, start))
+            return numbers_from(column, name, self.path, start)
         # Awkward's own conversion costs more than the reading of a plain column.
         if column.type in _PLAIN_TYPES and not column.null_count:
             return ak.Array(ak.contents.NumpyArray(column.to_numpy()))

@@ -7,11 +7,12 @@ from typing import Any
 import awkward as ak
 import uproot
 
-from jetsieve.errors import InputError
+from jetsieve.errors import InputError, ReadError
 from jetsieve.inputs.sources.base import BranchType, Source, reading, without_garbage_collection
 from jetsieve.inputs.sources.remote import storage_options
 
 _USUAL_TREES = ("Events", "CollectionTree", "EventData")
+_BOOKKEEPING = ("Runs", "LuminosityBlocks", "MetaData", "ParameterSets")
 _TREE_CLASSES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
 
 
@@ -82,10 +83,18 @@ class RootSource(Source):
     def _choose(self, tree: str | None) -> str:
         classes = self._file.classnames(cycle=False)
         trees = [name for name, kind in classes.items() if kind in _TREE_CLASSES]
-        usual = [name for name in trees if name in _USUAL_TREES] or trees
+        others = [name for name in trees if name not in _BOOKKEEPING]
+        if not others and tree not in trees:
+            # A job that crashed leaves such a file, and a run may skip it.
+            has = f"only {', '.join(trees)}" if trees else "none at all"
+            raise ReadError(
+                f"{self.path} has no tree of events: it has {has}. Make it again, or leave it out."
+            )
+        usual = [name for name in trees if name in _USUAL_TREES] or others
         if tree is None and len(usual) == 1:
-            return str(usual[0])
-        if tree is not None and tree.strip("/").split(";")[0] in trees:
+            tree = str(usual[0])
+        if tree is not None and (chosen := tree.strip("/").split(";")[0]) in trees:
+            self._other_trees: list[str] = [name for name in others if name != chosen]
             return tree
         problem = f"no tree '{tree}'" if tree else "no tree that is clearly the events"
         raise InputError(
@@ -126,6 +135,13 @@ class RootSource(Source):
                 if dtype.kind in "fiub" and name not in self.repeated:
                     types[name] = BranchType(dtype, is_list)
         return types
+
+    def tree_with(self, branches: Sequence[str]) -> str | None:
+        for name in self._other_trees:
+            tree = self._file[name]
+            if tree.num_entries == self.entries and not set(branches).isdisjoint(tree.keys()):
+                return name
+        return None
 
     def generated(self) -> tuple[int, float] | None:
         with reading(self.path, self.timeout):

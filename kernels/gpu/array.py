@@ -32,6 +32,8 @@ _UFUNCS = {
     "invert": "{0} == 0",
     "maximum": "{0} if ({0} > {1}) | ({0} != {0}) else {1}",
     "minimum": "{0} if ({0} < {1}) | ({0} != {0}) else {1}",
+    "arctan2": "math.atan2({0}, {1})",
+    "arcsinh": "math.asinh({0})",
     "isnan": "{0} != {0}",
     "isfinite": "abs(np.float64({0})) < math.inf",
     # From 2⁵² on a float64 is whole, so adding that rounds half to even.

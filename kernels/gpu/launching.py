@@ -6,7 +6,7 @@ from typing import Any
 from numba import cuda, int64
 
 from jetsieve.kernels.arrays import Floats
-from jetsieve.kernels.compile import versioned
+from jetsieve.kernels.compile import versioned, with_safe_cache
 
 THREADS = 256
 """In a block."""
@@ -18,7 +18,7 @@ def gpu_kernel(function: Callable[..., None]) -> Any:
     """Compile on first use, and keep the code on disk if there is room for it."""
     function = versioned(function)
     try:
-        return cuda.jit(function, cache=True)
+        return with_safe_cache(cuda.jit(function, cache=True))
     except RuntimeError:
         return cuda.jit(function)
 

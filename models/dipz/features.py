@@ -121,9 +121,9 @@ class Inputs(Settings):
         fields += [field for name in self.track for field in TRACK_FEATURES[name].track_fields]
         return tuple(dict.fromkeys(fields))
 
-    def select(self, tracks: Lists) -> tuple[Lists, Count]:
+    def select(self, tracks: Lists, jet_eta: Floats | None = None) -> tuple[Lists, Count]:
         """Return the selected tracks as float32, and how many were left out as not finite."""
-        return apply_selection(self.selection, tracks)
+        return apply_selection(self.selection, tracks, jet_eta)
 
     def features(self, jets: Columns, tracks: Lists, like: Features | None = None) -> Features:
         """Compute the inputs of flat `jets` and their selected `tracks`.

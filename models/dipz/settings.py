@@ -96,7 +96,7 @@ class Training(Settings):
     density: Output | None = None
     """One Gaussian in z, or a mixture placed at the seeds."""
     tracks: TrackSelection | None = None
-    """The tracks that the network sees: min_pt, max_abs_z, max_tracks and rank_by."""
+    """The tracks that the network sees: min_pt, max_abs_z, max_abs_eta, max_tracks and rank_by."""
     epochs: PositiveInt = 40
     """Most passes over the sample. The learning rate falls to zero over this many."""
     patience: PositiveInt = 10

@@ -88,7 +88,7 @@ class Spill:
         for jets, tracks in stream:
             for start in range(0, len(tracks), _BLOCK_JETS):
                 some = {name: x[start : start + _BLOCK_JETS] for name, x in jets.items()}
-                selected, _ = inputs.select(tracks.slice(start, start + _BLOCK_JETS))
+                selected, _ = inputs.select(tracks.slice(start, start + _BLOCK_JETS), some["eta"])
                 self._add(some, selected, inputs, folder / f"{len(self._blocks)}.npz")
 
     @property

@@ -36,4 +36,6 @@ TRACK_VARIABLES = {
 JET_INPUT = "btagging"
 TRACK_INPUT = "tracks_loose202102NoIpCuts_absD0DescendingSort"
 """Athena picks the tracks by this name. It stands for `TRACKS`."""
-TRACKS = TrackSelection(min_pt=0.5, max_abs_z=None, max_tracks=40, rank_by="d0")
+TRACKS = TrackSelection(
+    min_pt=0.5, max_abs_z=None, max_abs_eta=2.5, hit_cuts=True, max_tracks=None, rank_by="d0"
+)

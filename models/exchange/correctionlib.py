@@ -37,7 +37,7 @@ def to_correctionlib(tagger: Tagger[Any]) -> str:
     if not isinstance(tagger, DDT | KNN | CSS | Flat):
         raise InputError(
             f"correctionlib holds maps of a few variables, and {tagger.title} is not one. Networks "
-            "export to ONNX; DDT, k-NN, CSS and flat export to correctionlib."
+            "and trees export to ONNX; DDT, k-NN, CSS and flat export to correctionlib."
         )
     inputs = _inputs(tagger)
     names = [x.name for x in inputs]

@@ -47,7 +47,7 @@ def export_model(model: Model | str | Path, format: Format, path: str | Path) ->
 
     Args:
         model: DIPz, an association or a fitted tagger; or its file; or a shipped one's name.
-        format: `lwtnn` for DIPz without seeds, `onnx` for any network, or
+        format: `lwtnn` for DIPz without seeds, `onnx` for any network or trees, or
             `correctionlib` for DDT, k-NN, CSS and flat maps.
         path: The file to write. It is compressed if the name ends in `.gz`.
 

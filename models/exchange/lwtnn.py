@@ -189,9 +189,12 @@ def _convert(graph: _Graph, z_unit: float, name: str) -> Dipz:
         np.isfinite(part).all() for stack in stacks for layer in stack for part in layer[:2]
     ):
         raise InputError("its weights do not fit single precision")
-    if graph.track_selection is None and "absD0" not in graph.input_sequences[0].name:
+    if (
+        graph.track_selection is None
+        and "_loose202102NoIpCuts_" not in graph.input_sequences[0].name
+    ):
         raise InputError(
-            f"its tracks, {graph.input_sequences[0].name}, are not those in falling |d0|"
+            f"its tracks, {graph.input_sequences[0].name}, are not Athena's loose202102NoIpCuts"
         )
     selection = (
         athena.TRACKS if graph.track_selection is None else TrackSelection(**graph.track_selection)

@@ -8,7 +8,7 @@ import numpy as np
 from jetsieve.kernels.tracks import NO_SEED_ERROR, REACH, SEEDS, SLACK
 from jetsieve.models.dipz.features import JET_FEATURES, TRACK_FEATURES, seed_columns
 from jetsieve.models.dipz.model import Dipz
-from jetsieve.models.dipz.output import COMPONENTS, WIDTHS, decode
+from jetsieve.models.dipz.output import WIDTHS, decode
 from jetsieve.models.exchange import athena
 from jetsieve.models.exchange.tracer import Graph, Value
 from jetsieve.models.formulas import wrap_angle
@@ -28,7 +28,7 @@ def dipz_to_onnx(model: Dipz) -> bytes:
     track_variables = {name: athena.TRACK_VARIABLES[name] for name in model.track_fields}
     jet = _input(graph, "jet_features", 1, jet_variables)
     track = _input(graph, "track_features", "tracks", track_variables)
-    track = _select(graph, track, model.track_selection)
+    track = _select(graph, track, jet["eta"], model.track_selection)
     if "dphi" in track:
         track["dphi"] = wrap_angle(track["dphi"], graph)
     physical = are_physical(jet, graph)
@@ -49,13 +49,10 @@ def dipz_to_onnx(model: Dipz) -> bytes:
         "sigma": density.sigma,
         "negLogSigma2": graph.log(density.sigma) * -2,
     }
-    mixture = {"weights": density.weights, "means": density.means, "widths": density.widths}
-    outputs: dict[str, tuple[Value, tuple[int, ...]]] = {}
-    for name, scalar in scalars.items():
-        outputs[name] = graph.where(physical, scalar, math.nan), (1,)
-    for name, parts in mixture.items():
-        shape = 1, COMPONENTS[model.output]
-        outputs[name] = graph.where(physical, graph.stack(parts), math.nan), shape
+    # Athena takes one number from each output, so each Gaussian has outputs of its own.
+    mixture = {"weight": density.weights, "mean": density.means, "width": density.widths}
+    scalars |= {f"{name}{k}": x for name, parts in mixture.items() for k, x in enumerate(parts)}
+    outputs = {name: (graph.where(physical, x, math.nan), (1,)) for name, x in scalars.items()}
     config = {
         "inputs": [{"name": "jet_var", "variables": _listed(jet_variables)}],
         "input_sequences": [{"name": athena.TRACK_INPUT, "variables": _listed(track_variables)}],
@@ -84,10 +81,14 @@ def _listed(variables: dict[str, athena.Variable]) -> list[dict[str, object]]:
     return [athena.Variable(variable.name)._asdict() for variable in variables.values()]
 
 
-def _select(graph: Graph, track: dict[str, Value], selection: TrackSelection) -> dict[str, Value]:
+def _select(
+    graph: Graph, track: dict[str, Value], jet_eta: Value, selection: TrackSelection
+) -> dict[str, Value]:
     """`apply_selection` for one jet."""
-    keep = are_finite(track, graph) & selection.passes(track)
+    keep = are_finite(track, graph) & selection.passes(track, jet_eta)
     track = {name: graph.compress(keep, column) for name, column in track.items()}
+    if selection.max_tracks is None:
+        return track
     key, tie_break = selection.ranking(track)
     # TopK takes the earlier of two equal values, so the tracks are first put in the order of ties.
     count = graph.op("Shape", key)

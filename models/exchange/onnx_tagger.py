@@ -1,4 +1,4 @@
-"""The neural taggers as ONNX, with the flat map in the graph where there is one."""
+"""Networks and boosted trees as ONNX, with the flat map in the graph where there is one."""
 
 import json
 import math
@@ -8,9 +8,11 @@ import numpy as np
 
 from jetsieve.errors import InputError
 from jetsieve.kernels.missing import FAR_SENTINEL
+from jetsieve.models.exchange.onnx_trees import forest_votes
 from jetsieve.models.exchange.tagger_inputs import ExportedInput, exported_inputs
 from jetsieve.models.exchange.tracer import Graph, Value
 from jetsieve.models.taggers.base import Tagger
+from jetsieve.models.taggers.boosting import UBoost
 from jetsieve.models.taggers.constituents import CONSTITUENTS, FIELDS, formulas
 from jetsieve.models.taggers.flat import Flat
 from jetsieve.models.taggers.neural import Neural
@@ -23,10 +25,10 @@ def tagger_to_onnx(tagger: Tagger[Any]) -> bytes:
     `constituents` takes one jet at a time, and those as (constituents, 3): pT, η and φ.
     """
     network = tagger.base if isinstance(tagger, Flat) else tagger
-    if not isinstance(network, Neural):
+    if not isinstance(network, Neural | UBoost):
         raise InputError(
-            f"{tagger.title} is no network, so it has no ONNX form. DDT, k-NN, CSS and flat maps "
-            "export to correctionlib."
+            f"{tagger.title} is neither a network nor trees, so it has no ONNX form. DDT, k-NN, "
+            "CSS and flat maps export to correctionlib."
         )
     graph = Graph()
     inputs = exported_inputs(tagger, [name for name in tagger.inputs if name != CONSTITUENTS])
@@ -37,16 +39,20 @@ def tagger_to_onnx(tagger: Tagger[Any]) -> bytes:
     for described in inputs[1:]:
         measured &= _is_measured(graph, described, columns[described.column])
 
-    row = graph.stack(network.network_inputs.formulas(columns, graph))
-    if CONSTITUENTS in tagger.inputs:
-        sums, are_measured = _sums(graph, network, columns[network.settings.pt])
-        row = graph.op("Concat", row, sums, axis=1)
-        measured &= are_measured
-    (logit,) = graph.columns(graph.dense(network.layers, row), 1)
+    if isinstance(network, UBoost):
+        logit = forest_votes(graph, network, graph.stack([columns[x] for x in network.inputs]))
+    else:
+        row = graph.stack(network.network_inputs.formulas(columns, graph))
+        if CONSTITUENTS in tagger.inputs:
+            sums, are_measured = _sums(graph, network, columns[network.settings.pt])
+            row = graph.op("Concat", row, sums, axis=1)
+            measured &= are_measured
+        (logit,) = graph.columns(graph.dense(network.layers, row), 1)
     final = _flatten(graph, tagger, logit, columns) if isinstance(tagger, Flat) else logit
+    score = final if isinstance(tagger, UBoost) else graph.op("Sigmoid", final)
     outputs = {
         name: (graph.where(measured, value, math.nan), (jets,))
-        for name, value in (("score", graph.op("Sigmoid", final)), ("logit", logit))
+        for name, value in (("score", score), ("logit", logit))
     }
     metadata = {
         "inputs": json.dumps([x.name for x in inputs]),

@@ -11,6 +11,7 @@ from onnx import TensorProto, checker, helper, numpy_helper
 from jetsieve.kernels.layers import Layer
 
 _OPSET, _IR_VERSION = 17, 8
+ML_DOMAIN = "ai.onnx.ml"
 
 
 class Value:
@@ -161,6 +162,8 @@ class Graph:
         ]
         graph = helper.make_graph(nodes, "jetsieve", self._inputs, described, self._constants)
         opsets = [helper.make_opsetid("", _OPSET)]
+        if any(node.domain == ML_DOMAIN for node in nodes):
+            opsets.append(helper.make_opsetid(ML_DOMAIN, 3))
         model = helper.make_model(
             graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="jetsieve"
         )

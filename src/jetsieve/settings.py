@@ -1,6 +1,7 @@
 """The base of every group of settings: typed, frozen, and strict about unknown keys."""
 
 import difflib
+import gzip
 import inspect
 import json
 import textwrap
@@ -102,14 +103,19 @@ class _UniqueKeyLoader(yaml.SafeLoader):
 def read_mapping(path: str | Path) -> dict[str, Any]:
     """Read a YAML or JSON file that holds one mapping."""
     try:
-        text = Path(path).read_text(encoding="utf-8-sig")
-        if Path(path).suffix.lower() == ".json":
+        # coffea's preprocessing writes its filesets with gzip.
+        opener: Any = gzip.open if str(path).endswith(".gz") else open
+        with opener(path, "rt", encoding="utf-8-sig") as file:
+            text = file.read()
+        if str(path).lower().endswith((".json", ".json.gz")):
             content = json.loads(text, object_pairs_hook=_unique)
         else:
             content = yaml.load(text, _UniqueKeyLoader)
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(
+            f"Cannot read {path}: {error.strerror or error}. Check the path."
+        ) from None
+    except (yaml.YAMLError, ValueError, EOFError) as error:
         raise InputError(f"{path} is not valid YAML or JSON in UTF-8: {error}") from None
     if not isinstance(content, dict):
         raise InputError(

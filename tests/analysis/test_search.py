@@ -143,12 +143,25 @@ def test_the_workspace_holds_the_templates_and_their_variations(result, tmp_path
     assert model.config.param_set("statistics_pass_pt0").width()[2] > 0
 
 
+def fisher_error(model, parameters):
+    """The strength's error that the likelihood's curvature at `parameters` gives."""
+    config, centre = model.config, model.expected_data(parameters)
+    free = np.flatnonzero(~np.array(config.suggested_fixed()))
+    steps = 1e-5 * np.eye(len(parameters))[free]
+    slopes = np.array([model.expected_data(parameters + step) - centre for step in steps]) / 1e-5
+    widths = [np.square(config.param_set(name).width()) for name in config.auxdata_order]
+    information = slopes / np.concatenate([centre[: config.nmaindata], *widths]) @ slopes.T
+    covariance = np.linalg.inv(information + 1e-6 * np.eye(len(free)))
+    return np.sqrt(np.diag(covariance))[list(free).index(config.poi_index)]
+
+
 @pytest.mark.parametrize("order", [(0, 0), (1, 1)])
 def test_an_injected_signal_is_recovered_without_bias(result, tmp_path, order):
     workspace, _ = workspace_of(result, tmp_path, transfer_order=order)
     model, rng, found = workspace.model(), np.random.default_rng(0), []
     slope = {"transfer_0_0": 0.8, "transfer_1_1": 1.3} if any(order) else {}
-    truth = model.expected_actualdata(at(model, mu=2, **slope))
+    injected = at(model, mu=2, **slope)
+    truth = model.expected_actualdata(injected)
     with fitting():
         fits = Fits(dict(workspace), 0.3)
         error = fits.expected()[1]
@@ -158,7 +171,8 @@ def test_an_injected_signal_is_recovered_without_bias(result, tmp_path, order):
                 fits.fitted_strength({k: data[x] for k, x in model.config.channel_slices.items()})
             )
     assert np.mean(found) == pytest.approx(2, abs=3 * np.std(found) / np.sqrt(len(found)))
-    assert np.std(found) == pytest.approx(error, rel=0.3)
+    assert np.std(found) == pytest.approx(fisher_error(model, injected), rel=0.3)
+    assert error == pytest.approx(fisher_error(model, at(model, mu=0)), rel=0.05)
 
 
 def test_the_limits_are_those_of_plain_pyhf(study, tmp_path):

@@ -13,7 +13,7 @@ from support import TTBAR, cli
 
 
 def create(output, *works):
-    return Batch.create(output, [Job(work) for work in works], print, BatchSettings())
+    return Batch.create(output, [Job(work) for work in works], None, BatchSettings())
 
 
 @pytest.mark.parametrize("name", ["notes.txt", "batch.json"])

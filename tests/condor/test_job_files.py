@@ -45,7 +45,7 @@ def test_users_text_is_in_no_submit_file_and_is_quoted_in_the_script(tmp_path):
             ["--gpus", 1, "--image", "docker://a/b:1"],
             ["request_gpus = 1", "container_image = docker://a/b:1"],
         ),
-        (["--site", "lxplus"], ["use_x509userproxy = True", 'MY.SingularityImage = "/cvmfs/']),
+        (["--site", "lxplus"], ["x509userproxy = proxy.pem", 'MY.SingularityImage = "/cvmfs/']),
         (["--site", "lpc"], ['MY.ApptainerImage = "/cvmfs/', "input0.root"]),
     ],
 )

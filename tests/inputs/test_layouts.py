@@ -285,7 +285,10 @@ def test_inspect_drafts_a_layout_that_works(tmp_path, expected, style):
         for k, x in ntuple(style)[0].items()
     }
     path = write(tmp_path, arrays, "parquet")
-    (tmp_path / "draft.yaml").write_text(cli("inspect", path).stdout)
+    draft = cli("inspect", path).stdout
+    assert "true_z" not in yaml.safe_load(draft)["jets"]
+    assert "Perhaps among: jet_truthZ" in draft
+    (tmp_path / "draft.yaml").write_text(draft.replace("# true_z: BRANCH", "true_z: jet_truthZ"))
     assert_same_histograms(
         run(js.PileupProcessor(layout=tmp_path / "draft.yaml", device="cpu"), path), expected
     )

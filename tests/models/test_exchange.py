@@ -141,7 +141,7 @@ def test_onnx_runtime_gives_our_dipz(tmp_path, events, name):
     np.testing.assert_allclose(np.array(found)[:, 1, 0], expected.sigma[0], rtol=2e-3)
 
 
-@pytest.mark.parametrize("name", ["nn", "flat_count"])
+@pytest.mark.parametrize("name", ["nn", "flat_count", "uboost", "adaboost"])
 def test_onnx_runtime_gives_our_taggers(tmp_path, table, name):
     js.export_model(name, "onnx", tmp_path / "m.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
@@ -186,7 +186,7 @@ def test_the_json_follows_correctionlibs_schema(tmp_path):
     [
         ("default", "lwtnn", "only dense layers and sums"),
         ("paper", "correctionlib", "sums over a jet's tracks"),
-        ("uboost", "onnx", "no network"),
+        ("ddt", "onnx", "neither a network nor trees"),
         ("nn", "correctionlib", "maps of a few variables"),
     ],
 )

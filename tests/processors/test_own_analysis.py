@@ -180,7 +180,7 @@ def test_columns_are_a_taggers_variable_the_mass_and_the_label(tmp_path):
 def test_columns_replace_the_jets_and_the_tracks_fields(tmp_path, names):
     shift = {
         "Jet_pt": lambda events: 1.1 * events.Jet_pt,
-        "Track_z0": lambda events: events.Track_z0 + np.float32(0.5),
+        "Track_z0": lambda events: events.Track_z0 + np.sign(events.Track_eta) / 2,
         "Track_z0Err": lambda events: 2 * events.Track.z0Err,
     }
     columns, arrays = dict(zip(names, shift.values(), strict=True)), branches()

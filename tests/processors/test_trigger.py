@@ -16,7 +16,7 @@ from support import TTBAR, run
         ("Z120XX4c20", (-12.0, 4, None, 20, 2.4)),
         ("Z84MAXMULT6cXX3c25", (-8.4, 3, 6, 25, 2.4)),
         ("preselZ128XX2c30XX2c20b85", (-12.8, 4, None, 20, 2.4)),
-        ("Z219XXj45XX5j20", (-21.9, 6, None, 20, 3.2)),
+        ("Z219XXc45XX5c20", (-21.9, 6, None, 20, 2.4)),
     ],
 )
 def test_atlas_names(name, expected):

@@ -10,6 +10,7 @@ from jetsieve.analysis.publish import Publishing, publish
 from jetsieve.cli import options
 from jetsieve.cli.run import JOBS, make_processor
 from jetsieve.condor import batch as batches
+from jetsieve.condor import check as checks
 from jetsieve.condor.batch import Batch, Status
 from jetsieve.condor.run_batch import prepare_run
 from jetsieve.condor.settings import BatchSettings
@@ -139,6 +140,26 @@ def cancel(folder: Path) -> None:
     """Remove the batch's jobs. Finished ones are kept for 'resubmit'."""
     Batch.load(folder).cancel()
     click.echo("Cancelled.")
+
+
+@condor.command()
+@click.argument("inputs", nargs=-1, metavar="[INPUT]...")
+@options.settings_options(checks.CheckSettings)
+def check(inputs: tuple[str, ...], settings: dict[str, Any]) -> None:
+    """Send one small job, and report on its Python, proxy, input, GPU and connection."""
+    chosen = checks.CheckSettings(**settings)
+    click.echo("Sending one job, and waiting for it.", err=True)
+    found = checks.check(inputs, chosen)
+    for what, is_good, words in found:
+        click.echo(f"{'ok' if is_good else 'FAILED':7}{what:11}{words}")
+    if not all(finding.is_good for finding in found):
+        raise JetsieveError("A run with these options would fail. Put right what is marked above.")
+
+
+@condor.command(hidden=True)
+def answer() -> None:
+    """What the job of 'check' runs."""
+    checks.answer()
 
 
 @condor.command(hidden=True)

@@ -44,8 +44,10 @@ def make_processor(job: str, settings: dict[str, Any]) -> Any:
     return processor(**{name: settings.pop(name) for name in kind.model_fields if name in settings})
 
 
-def _is_large(inputs: tuple[str, ...]) -> bool:
-    paths = [Path(file.path) for dataset in resolve(inputs).values() for file in dataset.files]
+def _is_large(inputs: tuple[str, ...], timeout: float) -> bool:
+    paths = [
+        Path(file.path) for dataset in resolve(inputs, timeout).values() for file in dataset.files
+    ]
     return (
         sum(path.stat().st_size if path.is_file() else _WORTH_A_CLUSTER / 4 for path in paths)
         > _WORTH_A_CLUSTER
@@ -60,7 +62,8 @@ def _add_command(job: str) -> None:
     def command(inputs: tuple[str, ...], output: Path, settings: dict[str, Any]) -> None:
         processor = make_processor(job, settings)
         chosen = {"workers", "executor", "scheduler", "max_files", "max_chunks"} & settings.keys()
-        if not chosen and _is_large(inputs):
+        timeout = RunSettings(**{k: x for k, x in settings.items() if k == "timeout"}).timeout
+        if not chosen and _is_large(inputs, timeout):
             settings["workers"] = available_cores()
         running.run(processor, inputs, output=output, command=options.command_line(), **settings)
         show_result(output)
