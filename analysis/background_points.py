@@ -7,6 +7,7 @@ import numpy as np
 
 from jetsieve.analysis import tables as text
 from jetsieve.analysis.closure import VIEWS, Closure, is_in_sample
+from jetsieve.analysis.names import listed
 from jetsieve.analysis.tables import Table
 from jetsieve.analysis.tagger_spectra import Spectra
 from jetsieve.analysis.working_points import printed_cut
@@ -67,6 +68,7 @@ def notes(summary: Mapping[str, Any], points: list[str]) -> Iterator[str]:
 
 def table(summary: Mapping[str, Any]) -> Table:
     header = ["Tagger", "Aim [%]", "Cut", "Background [%]", "Signal [%]"]
+    taggers = summary["taggers"].values()
     rows = [
         [
             tagger["title"],
@@ -76,17 +78,18 @@ def table(summary: Mapping[str, Any]) -> Table:
             text.percent(own.get("signal_efficiency"), own.get("signal_efficiency_error")),
             *(_test(own.get("closure", {}).get(against)) for against in VIEWS),
         ]
-        for tagger in summary["taggers"].values()
-        for point, own in tagger.get("working_points", {}).items()
+        for point in dict.fromkeys(x for own in taggers for x in own["working_points"])
+        for tagger in taggers
+        if (own := tagger["working_points"].get(point))
     ]
     title = "By background efficiency, with the p-values of its closure"
     if tested := summary["closure_datasets"]:
-        title += " in " + (", ".join(tested) if len(tested) < 4 else f"{len(tested)} datasets")
+        title += f" in {listed(tested, 3)}"
     return Table(title, [*header, "Mass", "ρ", "pT", "ρ, pT"], rows)
 
 
 def _test(found: Mapping[str, Any] | None) -> str:
     if not found or found["p_value"] is None:
         return text.MISSING
-    p_value = "< 0.001" if found["p_value"] < 0.001 else f"{found['p_value']:.2g}"
+    p_value = "<0.001" if found["p_value"] < 0.001 else f"{found['p_value']:.2g}"
     return f"{p_value}\n{text.number(found['chi2'])} / {found['ndf']}"

@@ -9,7 +9,7 @@ from jetsieve.analysis import tables as text
 from jetsieve.analysis.closure import tested_datasets
 from jetsieve.analysis.spectrum import edges_of, effective_size
 from jetsieve.analysis.tables import Table
-from jetsieve.analysis.tagger_spectra import Spectra
+from jetsieve.analysis.tagger_spectra import Spectra, distinct_titles
 from jetsieve.analysis.working_points import find_cut, printed_cut
 from jetsieve.execution.result import Result
 from jetsieve.models.taggers.base import WORKING_POINT
@@ -40,7 +40,8 @@ def working_cut(study: Spectra, name: str) -> float:
 def _figures(study: Spectra, name: str) -> dict[str, Any]:
     about, whole, result = study.taggers[name], study.compare(name), study.result
     sign, cut = 1 if about["signal_side"] == "high" else -1, working_cut(study, name)
-    figures: dict[str, Any] = {key: about[key] for key in ("title", "method", "signal_side")}
+    figures: dict[str, Any] = {key: about[key] for key in ("method", "signal_side")}
+    figures["title"] = distinct_titles(study.taggers)[name]
     figures |= {"cut": sign * cut, "rejection": None, "jsd": None, "jsd_limit": None}
     figures["printed_cut"] = printed_cut(edges_of(result, f"{name}:mass"), cut, sign, strict=True)
     figures["working_points"] = background_points.figures(study, name)
@@ -155,7 +156,7 @@ def tables(summary: dict[str, Any]) -> list[Table]:
     return [
         Table(title, header, rows),
         background_points.table(summary),
-        Table("Unlabelled jets that pass", ["Tagger", "Dataset", "Fraction [%]"], passing),
+        Table("Unlabelled jets that pass", ["Tagger", "Dataset", "Fraction [%]"], passing, 2),
     ]
 
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import awkward as ak
 import numpy as np
@@ -94,17 +95,26 @@ def _write(result: Result, file: FileRecord, tables: list[pa.Table], target: Pat
                 chunk = Chunk(source, start, min(start + _STEP, file.entries))
                 first, last = np.searchsorted(entries[order], [chunk.start, chunk.stop])
                 own = None if rows is None else rows.take(order[first:last])
-                branches = _branches(result, inputs, chunk, own)
+                branches = _in_collections(_branches(result, inputs, chunk, own))
                 if start == 0:
                     types = {name: ak.Array(x).type.content for name, x in branches.items()}
-                    output.mktree(TREE, types, counter_name=_counter_of)
+                    output.mktree(TREE, types)
                 if len(chunk):
                     output[TREE].extend(branches)
 
 
-def _counter_of(branch: str) -> str:
-    is_group = branch.endswith("_jets")
-    return f"n{branch}" if is_group else f"n{branch.partition('_')[0]}"
+def _in_collections(branches: Mapping[str, Any]) -> dict[str, Any]:
+    """Zip the jets' branches, so that they share a counter such as `nJet`, as in NanoAOD."""
+    others = {}
+    collections: dict[str, dict[str, Any]] = defaultdict(dict)
+    for name, array in branches.items():
+        collection, _, field = name.partition("_")
+        # A group's members are lists of another length.
+        if array.ndim > 1 and not name.endswith("_jets"):
+            collections[collection][field] = array
+        else:
+            others[name] = array
+    return others | {name: ak.zip(fields) for name, fields in collections.items()}
 
 
 def _branches(

@@ -2,18 +2,19 @@
 
 import math
 import weakref
-from collections import Counter
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from jetsieve.analysis import decorrelation, pileup, trigger_study, variations
+from jetsieve.analysis import cut_flow, decorrelation, pileup, trigger_study, variations
+from jetsieve.analysis.answer import answer
 from jetsieve.analysis.rates import BIASED
-from jetsieve.analysis.tables import Table, number
+from jetsieve.analysis.tables import Table
 from jetsieve.execution.result import Result, require_result
 
 _STUDIES: dict[str, ModuleType] = {"pileup": pileup, "decorrelation": decorrelation}
+_OUR_ENERGY = 13.6
 _INTERNAL_COUNTS = (
     "jets_above_1_gev",
     "events_with_jets",
@@ -36,8 +37,8 @@ def summarise(result: Result) -> dict[str, Any]:
         result: From `js.run`, `js.merge` or `js.load_result`.
 
     Returns:
-        What `summary.json` holds. A figure that the statistics or the bins cannot support is None,
-        and `notes` then says what is needed.
+        What `summary.json` holds, beginning with the `answer`. A figure that the statistics or the
+        bins cannot support is None, and `notes` then says what is needed.
     """
     study = _STUDIES[require_result(result).job]
     figures = _plain(study.summarise(result))
@@ -61,6 +62,7 @@ def summarise(result: Result) -> dict[str, Any]:
         "evaluated_on_training_files": result.fitted_on,
     }
     tail = {
+        "cut_flow": cut_flow.cut_flow(result),
         "datasets": datasets,
         "processes": result.processes,
         "chunks": {
@@ -74,7 +76,7 @@ def summarise(result: Result) -> dict[str, Any]:
         "versions": result.versions,
     }
     summary: dict[str, Any] = _plain(head | figures | tail)
-    return summary
+    return {"answer": answer(summary), **summary}
 
 
 def variations_of(result: Result, figures: dict[str, Any] | None = None) -> dict[str, Any]:
@@ -88,15 +90,6 @@ def variations_of(result: Result, figures: dict[str, Any] | None = None) -> dict
 
 
 def tables(summary: dict[str, Any]) -> list[Table]:
-    datasets = {name: _added(summary, own) for name, own in summary["processes"].items()}
-    steps = dict.fromkeys(step for counts in datasets.values() for step in counts)
-    flow = [
-        [
-            step.replace("_", " ").capitalize(),
-            *(_count(counts.get(step, 0)) for counts in datasets.values()),
-        ]
-        for step in steps
-    ]
     skipped = [
         [x["file"], "{} to {}".format(*x["entries"]) if x["entries"] else "all", x["reason"]]
         for x in summary["skipped"]
@@ -112,8 +105,8 @@ def tables(summary: dict[str, Any]) -> list[Table]:
             for table in _of_the_signal(summary | figures)
         ),
         varied,
-        Table("Cut flow", ["", *datasets], flow),
-        Table("Skipped", ["File", "Entries", "Reason"], skipped),
+        cut_flow.table(summary),
+        Table("Skipped", ["File", "Entries", "Reason"], skipped, text_columns=3),
     ]
     return [table for table in found if table.rows]
 
@@ -124,17 +117,15 @@ def _of_the_signal(summary: dict[str, Any]) -> list[Table]:
     return own or _STUDIES[summary["job"]].tables(summary)[:1]
 
 
-def _added(summary: dict[str, Any], datasets: list[str]) -> dict[str, float]:
-    total = Counter[str]()
-    for name in datasets:
-        total.update(summary["datasets"][name])
-    if len(datasets) > 1:
-        total["scale"] = math.nan  # type: ignore[assignment]
-    return dict(total)
-
-
-def _count(value: float) -> str:
-    return f"{value:,}" if isinstance(value, int) else number(value, 4)
+def conditions(result: Result) -> dict[str, Any]:
+    """Return what a figure's label says of the input. The energy is in TeV, if it is known."""
+    is_ours = all(file.layout.startswith("simulation") for file in result.ledger.files)
+    return {
+        "complete": result.complete,
+        "luminosity": result.luminosity,
+        "has_data": any(not x.is_simulation and not x.error for x in result.ledger.files),
+        "energy": _OUR_ENERGY if is_ours else None,
+    }
 
 
 def input_notes(result: Result) -> list[str]:

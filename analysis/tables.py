@@ -11,6 +11,9 @@ class Table(NamedTuple):
     title: str
     header: list[str]
     rows: list[list[str]]
+    """What follows a line break in a cell is small print."""
+    text_columns: int = 1
+    """So many of the first columns hold names, and the others numbers."""
 
 
 def by_process(summary: Mapping[str, Any], figures: Mapping[str, Any]) -> list[tuple[str, Any]]:

@@ -1,7 +1,8 @@
 """A tagger's signal and background, from its sparse histograms."""
 
 import functools
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -131,6 +132,15 @@ class Comparison:
 
 def taggers(result: Result) -> dict[str, dict[str, Any]]:
     return dict(require_result(result, "decorrelation").settings["taggers"])
+
+
+def distinct_titles(about: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
+    """Return each tagger's title, after its name if another has the same title."""
+    uses = Counter(tagger["title"] for tagger in about.values())
+    return {
+        name: x["title"] if uses[x["title"]] == 1 else f"{name}: {x['title']}"
+        for name, x in about.items()
+    }
 
 
 class Spectra:

@@ -129,7 +129,7 @@ def _sum(
     path: Path,
 ) -> None:
     driver = Driver(processor, result, first_events, Folder(path, overwrite=True))
-    driver.run(tasks, settings, InProcess(processor), lambda chunks: None)
+    driver.run(tasks, settings, InProcess(processor), lambda entries: None)
     if (failures := result.ledger.failures()) and not settings.skip_bad_files:
         raise ReadError(failures[0]["reason"])
     driver.finish(is_part=True)

@@ -35,6 +35,9 @@ class Plan:
         sought = self.study.first_events.sought_in(file)
         return Task(number, bare, record, self.study.shared_columns, start, stop, sought)
 
+    def entries_left(self) -> int:
+        return sum(stop - start for file in self.result.ledger.files for start, stop in file.gaps())
+
     def chunks_left(self, chunk_size: int) -> int:
         gaps = (gap for file in self.result.ledger.files for gap in file.gaps())
         return sum(math.ceil((stop - start) / chunk_size) for start, stop in gaps)

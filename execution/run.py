@@ -61,7 +61,7 @@ def execute(
                 driver.totals.files = _resume(folder, plan, settings, workers)
             chunks = plan.chunks_left(settings.entries_in_a_chunk)
             logger.info("Summing %d chunks on %d threads", chunks, workers.threads)
-            with progress_bar("Chunks", chunks, progress) as advance:
+            with progress_bar("Events", plan.entries_left(), progress, "events") as advance:
                 tasks = plan.tasks_left(settings.entries_in_a_chunk, workers.threads)
                 driver.run(tasks, settings, workers, advance)
         try:

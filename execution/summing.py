@@ -48,7 +48,7 @@ class Driver:
                 self._enter(task, outcome)
                 self.totals.limit_memory()
                 self.checkpoint(now=False)
-                advance(len(outcome.finished) + len(outcome.failed))
+                advance(task.stop - task.start)
             for name, counts in self._result.counts.items():
                 self._job.check(name, counts, functools.partial(self.totals.read, name))
         except BaseException:

@@ -28,7 +28,7 @@ from jetsieve.models.taggers.flat import Flat
 from jetsieve.models.taggers.table import from_device
 from jetsieve.processors.axes import Binnings
 from jetsieve.processors.base import Processor
-from jetsieve.processors.decorrelation_fills import fill_jets
+from jetsieve.processors.decorrelation_fills import fill_jets, fill_left_out
 from jetsieve.processors.decorrelation_histograms import decorrelation_binnings, fixed_cuts
 from jetsieve.processors.decorrelation_scores import score_jets
 from jetsieve.processors.decorrelation_settings import (
@@ -295,6 +295,8 @@ class DecorrelationProcessor(Processor[ScoredJets]):
             for name, score in evaluation.scores.items()
         }
         fill_jets(evaluation.jets, evaluation.weights, oriented, self.settings, sums)
+        if evaluation.weights.shift is None:
+            fill_left_out(evaluation.jets, evaluation.loaded.events["weight"], sums)
 
     def rows(self, evaluation: ScoredJets) -> dict[str, Any]:
         jets, settings = evaluation.jets, self.settings

@@ -62,6 +62,13 @@ def fill_jets(
     _fill_working_points(jets, weights, oriented_scores, settings, sums)
 
 
+def fill_left_out(jets: SelectedJets, event_weights: Floats, sums: Fills) -> None:
+    """Fill the weights that each step of the selection has removed, for the cut flow."""
+    weights = device_of(jets.all_weights).put(event_weights).take(jets.all_events)
+    step = {"step": jets.steps_passed.astype(np.int64)}
+    sums.fill("left_out", Weights(weights * jets.all_weights), step, ~jets.kept)
+
+
 def _fill_working_points(
     jets: SelectedJets,
     weights: Weights,

@@ -18,6 +18,8 @@ from jetsieve.processors.templates import TEMPLATES, working_point
 
 CLASSES = ("background", "unlabelled", "signal")
 BACKGROUND, UNLABELLED, SIGNAL = range(len(CLASSES))
+STEPS = ("kinematics", "user_selection", "pt", "eta", "mass", "inputs", "other_label", "label")
+"""Of the jets' selection, in order."""
 MASS_BINS = 50
 PT_RANGES = 6
 """Of the study against pT. The signal's finer bins, for its reweighting, divide them evenly."""
@@ -43,6 +45,7 @@ def decorrelation_binnings(
     window = Categories("window", ("outside", "inside"))
     binnings = {
         "jets": Binning(Categories("class", CLASSES), pt, mass, variations=variations),
+        "left_out": Binning(Categories("step", STEPS)),
         "weights_vs_pt": Binning(pt_range, mass, WEIGHT),
         "weights_vs_npv": Binning(NPV, mass, WEIGHT),
     }

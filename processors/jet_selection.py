@@ -43,6 +43,10 @@ class SelectedJets:
     kept: Mask
     """Which of those were selected."""
     dropped_padding: bool
+    steps_passed: Integers
+    """For all jets: of one that was left out, this is the index into `STEPS` of the reason."""
+    all_events: Integers
+    all_weights: Floats
 
 
 def select_jets(
@@ -65,11 +69,14 @@ def select_jets(
     keep = np.ones_like(pt, bool)
     left_out = usable_rows(table, [settings.pt, settings.mass], keep)
 
+    steps_passed = keep.astype(np.int8)
+
     def cut(reason: str, passing: Mask | None) -> None:
-        nonlocal keep
+        nonlocal keep, steps_passed
         left_out[reason] = 0 if passing is None else count(keep & ~passing)
         if passing is not None:
             keep &= passing
+        steps_passed = steps_passed + keep
 
     cut("user_selection", _users_mask(loaded, jets))
     cut("pt", (pt > settings.pt_range[0]) & (pt < settings.pt_range[1]))
@@ -77,10 +84,10 @@ def select_jets(
     cut("mass", (mass > settings.mass_range[0]) & (mass < settings.mass_range[1]))
     # Every tagger is judged on the same jets.
     left_out |= usable_rows(table, needed, keep)
+    steps_passed = steps_passed + keep
     label = table.get(settings.label_column) if uses_label(settings, record) else None
     if label is not None:
-        if settings.maps_labels:
-            cut("other_label", label != OTHER)
+        cut("other_label", label != OTHER if settings.maps_labels else None)
         _check_labels(label, keep, jets)
         if record.role == "signal":
             cut("label", label == 1)
@@ -93,7 +100,8 @@ def select_jets(
     counts |= {f"jets_left_out_{reason}": lost for reason, lost in left_out.items()}
     for number, name in enumerate(CLASSES):
         counts[f"jets_{name}"] = count(jet_class == number)
-    events = parents(jets.offsets, pt).take(rows) if jets.levels else rows
+    all_events = parents(jets.offsets, pt) if jets.levels else device.arange(len(pt))
+    events = all_events.take(rows)
     return SelectedJets(
         columns={name: column.take(rows) for name, column in table.items()},
         event=events,
@@ -105,6 +113,9 @@ def select_jets(
         table=table,
         kept=keep,
         dropped_padding=jets.stored_rows is not None,
+        steps_passed=steps_passed,
+        all_events=all_events,
+        all_weights=weight,
     )
 
 

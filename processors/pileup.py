@@ -303,6 +303,8 @@ class PileupProcessor(Processor[PileupEvaluation]):
             passes_trigger = _decide(self.trigger, loaded, read, estimate, device)
             passes_trigger &= score_of.passes(self.trigger.legs)
             decisions.append(passes_trigger)
+        for number, passes in enumerate(decisions):
+            counts[f"events_passing_cut_{number}"] = count(selected & passes)
         scan = {
             (method.name, number): score_of(method, threshold)
             for method in self._methods

@@ -99,7 +99,7 @@ def simulate(
     missing = [shard for shard, path in enumerate(paths) if not path.exists()]
 
     workers = min(workers or available_cores(), len(missing))
-    with progress_bar(f"Simulating {process}", sample.events, progress) as advance:
+    with progress_bar(f"Simulating {process}", sample.events, progress, "events") as advance:
         advance(sample.events - sum(sizes[shard] for shard in missing))
         if workers <= 1:
             for shard in missing:

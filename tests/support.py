@@ -78,9 +78,16 @@ def branches(start=0, stop=300, path=TTBAR):
 def write_tree(path, arrays, name="Events", runs=None):
     """Write a TTree, with one counter for each NanoAOD collection."""
     arrays = {key: ak.to_packed(ak.Array(array)) for key, array in arrays.items()}
+    grouped = {}
+    for key, array in arrays.items():
+        collection, _, field = key.partition("_")
+        if field and isinstance(array.type.content, ak.types.ListType):
+            grouped.setdefault(collection, {})[field] = array
+        else:
+            grouped[key] = array
+    arrays = {key: ak.zip(x) if isinstance(x, dict) else x for key, x in grouped.items()}
     with uproot.recreate(path) as file:
-        types = {key: array.type.content for key, array in arrays.items()}
-        file.mktree(name, types, counter_name=lambda key: "n" + key.split("_")[0]).extend(arrays)
+        file.mktree(name, {key: x.type.content for key, x in arrays.items()}).extend(arrays)
         if runs:
             file.mktree("Runs", {key: np.array([value]) for key, value in runs.items()})
     return str(path)

@@ -1,4 +1,4 @@
-"""One pass through each library that we depend on. `.ci/lowest` runs it with their oldest versions."""
+"""One pass through each library that we need. `.ci/lowest` runs it with their oldest versions."""
 
 import json
 from pathlib import Path
@@ -41,7 +41,7 @@ def test_the_decorrelation_job_on_dask_is_exported_for_a_fit(tmp_path):
         "50,70,90,150",
     )
     succeeds("run", "decorrelation", *files, *options, "-o", tmp_path)
-    assert js.summarise(js.load_result(tmp_path))["taggers"]["flat"]["rejection"]["value"] > 8
+    assert js.summarise(js.load_result(tmp_path))["taggers"]["flat"]["rejection"] > 8
     for kind, name in (("pyhf", "ws.json"), ("combine", "card.txt")):
         choice = "--tagger", "flat", "--format", kind
         succeeds("export", tmp_path, *choice, "-o", tmp_path / name)
@@ -61,8 +61,8 @@ def test_nanoevents_in_a_selection_and_under_a_stock_runner():
 def test_models_go_to_onnx_and_back(tmp_path, events):
     js.export_model("paper", "onnx", tmp_path / "m.onnx")
     found, expected = (
-        ak.flatten(js.load_model(x).predict(events.jets[:9]).z)
-        for x in (tmp_path / "m.onnx", "paper")
+        ak.flatten(model.predict(events.jets[:9]).z)
+        for model in (js.OnnxZModel(tmp_path / "m.onnx"), js.load_model("paper"))
     )
     np.testing.assert_allclose(found, expected, atol=2e-3)
 

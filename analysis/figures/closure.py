@@ -6,8 +6,10 @@ from matplotlib.collections import PatchCollection
 from matplotlib.patches import Rectangle
 
 from jetsieve.analysis.closure import VIEWS, Closure, View
+from jetsieve.analysis.figures.captions import Labelling, caption
+from jetsieve.analysis.figures.legends import legend
 from jetsieve.analysis.figures.marks import points
-from jetsieve.analysis.figures.style import COLOURS, axes_or_new, caption, headroom, styled
+from jetsieve.analysis.figures.style import COLOURS, axes_or_new, styled
 from jetsieve.analysis.figures.tagger_looks import looks_of
 from jetsieve.analysis.search.processes import choose_point
 from jetsieve.analysis.spectrum import NothingToShow
@@ -41,7 +43,7 @@ def closure(
     names: Names = None,
     *,
     ax: Axes | None = None,
-    label: str | None = None,
+    label: Labelling = None,
 ) -> Axes:
     """Draw the background's efficiency around its target, with each tagger's χ².
 
@@ -51,7 +53,7 @@ def closure(
         background_efficiency: The working point. By default, the run's first.
         names: The taggers. By default, up to three that were made flat there.
         ax: The axes to draw on. By default, new ones.
-        label: Text for the top left, such as the experiment's name.
+        label: The experiment's, as for `Label`.
     """
     choose("view", against, VIEWS)
     point = choose_point(result, background_efficiency)
@@ -69,7 +71,7 @@ def closure(
     if against == "map":
         view, look = views[0]
         _draw_map(ax, view, target)
-        caption(ax, f"{look['label']}: {_test(view)}", label, result.complete)
+        caption(ax, f"{look['label']}: {_test(view)}", label, result)
         return ax
     ax.axhline(target, color="black", linewidth=0.8)
     reach = 0.0
@@ -87,9 +89,8 @@ def closure(
         reach = max(reach, 1.1 * (abs(value - target) + error).max())
     ax.set(xlabel=_LABELS[against], ylabel="Background efficiency [%]")
     ax.set_ylim(max(target - reach, 0), target + reach)
-    headroom(ax, 0.05 + 0.06 * len(views))
-    ax.legend(loc="upper left")
-    caption(ax, f"One cut, for {target:g}% of the background", label, result.complete)
+    legend(ax)
+    caption(ax, f"One cut, for {target:g}% of the background", label, result)
     return ax
 
 

@@ -8,9 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from jetsieve.analysis import pileup, trigger_study
+from jetsieve.analysis.figures.captions import caption, literal
+from jetsieve.analysis.figures.legends import legend
 from jetsieve.analysis.figures.marks import Look, band, roc_curves
 from jetsieve.analysis.figures.pileup_events import headline
-from jetsieve.analysis.figures.style import COLOURS, caption, literal, ratio_panel
+from jetsieve.analysis.figures.style import COLOURS, ratio_panel
 from jetsieve.analysis.rates import Rates, is_biased
 from jetsieve.analysis.roc import Roc
 from jetsieve.analysis.spectrum import NothingToShow, Spectrum
@@ -40,7 +42,7 @@ def _with_ratios(ax: Axes, x: Floats, curves: list[Curve], results: Results) -> 
         band(ax, x, value, np.fmin(error, 0.7 * value), look)
         band(panel, x, value / first, error / first, look)
     panel.set_ylim(0, 2.1)
-    ax.legend()
+    legend(ax)
 
 
 def _rocs(results: Results, roc_of: Callable[[Result], Roc], words: str, ax: Axes) -> None:

@@ -8,14 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from jetsieve.analysis.closure import VIEWS
+from jetsieve.analysis.figures.captions import Labelling, caption
 from jetsieve.analysis.figures.closure import closure, meant_to_close
 from jetsieve.analysis.figures.marks import FEWEST, band, points, roc_curves
 from jetsieve.analysis.figures.search import templates
-from jetsieve.analysis.figures.style import (
-    axes_or_new,
-    caption,
-    styled,
-)
+from jetsieve.analysis.figures.style import axes_or_new, styled
 from jetsieve.analysis.figures.tagger_looks import AT_HALF, finish, is_scan, looks_of
 from jetsieve.analysis.figures.tagger_masses import efficiency_vs_mass, mass_spectra
 from jetsieve.analysis.spectrum import NothingToShow, effective_size
@@ -36,7 +33,7 @@ def roc(
     *,
     window: bool = False,
     ax: Axes | None = None,
-    label: str | None = None,
+    label: Labelling = None,
 ) -> Axes:
     """With `window`, a jet must also have its mass in the window to pass."""
     looks, efficiency = looks_of(result, names), np.linspace(0.2, 1, 81)
@@ -54,7 +51,7 @@ def roc(
         if window
         else "No mass window"
     )
-    caption(ax, note, label, result.complete)
+    caption(ax, note, label, result)
     return ax
 
 
@@ -71,7 +68,7 @@ def _limit_band(
 
 @styled
 def rejection_vs_jsd(
-    result: Result, names: Names = None, *, ax: Axes | None = None, label: str | None = None
+    result: Result, names: Names = None, *, ax: Axes | None = None, label: Labelling = None
 ) -> Axes:
     """The summary: up and to the right is better. Lines join the points of a scan in λ or α."""
     study = Spectra(result)
@@ -132,14 +129,12 @@ def rejection_vs_jsd(
     rejections = np.geomspace(0.8 * min(measured), 1.25 * max(measured), 12).clip(1.05)
     _limit_band(ax, study, 1 / rejections, rejections, inverse=True)
     ax.set_xlim(rejections[0], rejections[-1])
-    ax.xaxis.set_major_formatter("{x:g}")
-    ax.xaxis.set_minor_formatter(lambda x, _: f"{x:g}" if f"{x:.0e}"[0] in "235" else "")
-    return finish(ax, result, label, AT_HALF, 0.27)
+    return finish(ax, result, label, AT_HALF)
 
 
 @styled
 def jsd_vs_efficiency(
-    result: Result, names: Names = None, *, ax: Axes | None = None, label: str | None = None
+    result: Result, names: Names = None, *, ax: Axes | None = None, label: Labelling = None
 ) -> Axes:
     study = Spectra(result)
     if not effective_size(study.jets("background").sum(axis=0)):
@@ -156,10 +151,7 @@ def jsd_vs_efficiency(
         kept, _ = comparison.background.efficiency(positions)
         band(ax, kept, value, np.minimum(error, 0.6 * value), look)
     _limit_band(ax, study, efficiencies, efficiencies)
-    ax.xaxis.set_major_formatter("{x:g}")
-    ax.set_xticks([0.01, 0.02, 0.05, 0.1, 0.2, 0.5])
-    ax.xaxis.set_minor_formatter("")
-    return finish(ax, result, label, "", 0.27)
+    return finish(ax, result, label, "")
 
 
 @styled
@@ -170,7 +162,7 @@ def robustness(
     names: Names = None,
     *,
     ax: Axes | None = None,
-    label: str | None = None,
+    label: Labelling = None,
 ) -> Axes:
     """The `rejection` or `jsd` in ranges of `pt` or `npv`, each cut at its own 50% of signal."""
     if metric not in ("rejection", "jsd") or against not in ("pt", "npv"):
@@ -202,30 +194,33 @@ def robustness(
         ax.stairs(highest, edges, baseline=None, color="black", linewidth=1, label="Highest limit")
     ylabel = "Background rejection" if metric == "rejection" else "1 / JSD"
     ax.set(xlabel="Jet $p_T$ [GeV]" if against == "pt" else "Vertices", ylabel=ylabel, yscale="log")
-    return finish(ax, result, label, f"{AT_HALF} in each range", 0.27)
+    return finish(ax, result, label, f"{AT_HALF} in each range")
 
 
-def _of_the_search(result: Result) -> dict[str, tuple[str, Callable[..., Axes]]]:
+def _of_the_search(
+    result: Result, leading: str | None
+) -> dict[str, tuple[str, Callable[..., Axes]]]:
     """The closure and the templates, at the first working point."""
     if not result.templates.working_points:
         return {}
-    figures: dict[str, tuple[str, Callable[..., Axes]]] = {
-        f"closure_{against}": (
-            f"Closure against {words}",
-            functools.partial(closure, against=against),
-        )
-        for against, words in zip(VIEWS, ("mass", "ρ", "pT", "ρ and pT"), strict=True)
-    }
-    taggers = meant_to_close(result, result.templates.working_points[0])
-    for tagger in [name for name in taggers if name in result.templates.taggers][:1]:
+    others = meant_to_close(result, result.templates.working_points[0])
+    names = list(dict.fromkeys([leading, *others] if leading else others))[:3]
+    figures: dict[str, tuple[str, Callable[..., Axes]]] = {}
+    for against, words in zip(VIEWS, ("mass", "ρ", "pT", "ρ and pT"), strict=True):
+        shown = names[:1] if against == "map" else names
+        draw = functools.partial(closure, against=against, names=shown)
+        figures[f"closure_{against}"] = f"Closure against {words}", draw
+    for tagger in [name for name in names if name in result.templates.taggers][:1]:
         for region in REGIONS:
             draw = functools.partial(templates, tagger=tagger, region=region)
             figures[f"templates_{region}"] = f"The jets that {region} {tagger}", draw
     return figures
 
 
-def gallery(result: Result) -> dict[str, tuple[str, Callable[..., Axes]]]:
-    """Every figure of a run, by file name, with a line about it."""
+def gallery(
+    result: Result, leading: str | None = None
+) -> dict[str, tuple[str, Callable[..., Axes]]]:
+    """Return every figure by its file's name, with a line about it. One tagger may be `leading`."""
     part, about = functools.partial, taggers(result)
     simple = [
         name
@@ -245,7 +240,7 @@ def gallery(result: Result) -> dict[str, tuple[str, Callable[..., Axes]]]:
             for key, names in spectra.items()
             if names
         },
-        **_of_the_search(result),
+        **_of_the_search(result, leading),
         "roc": ("Rejection against signal efficiency", roc),
         "roc_window": ("The same with the mass window", part(roc, window=True)),
         "jsd_vs_efficiency": ("Sculpting at every cut", jsd_vs_efficiency),

@@ -6,7 +6,9 @@ import awkward as ak
 import numpy as np
 from matplotlib.axes import Axes
 
-from jetsieve.analysis.figures.style import COLOURS, axes_or_new, caption, styled
+from jetsieve.analysis.figures.captions import Labelling, caption
+from jetsieve.analysis.figures.legends import legend
+from jetsieve.analysis.figures.style import COLOURS, axes_or_new, styled
 from jetsieve.errors import InputError
 from jetsieve.models.prediction import predict
 from jetsieve.models.protocols import ZModel, as_z_model
@@ -26,7 +28,7 @@ def event(
     m: int | None = None,
     *,
     ax: Axes | None = None,
-    label: str | None = None,
+    label: Labelling = None,
 ) -> Axes:
     """Draw each jet's tracks and likelihood along z, with MLPL's group marked.
 
@@ -37,7 +39,7 @@ def event(
         n: The number of jets in the group.
         m: Choose them among the first m jets. By default, among all.
         ax: The axes to draw on. By default, new ones.
-        label: Text for the caption, such as the experiment's name.
+        label: The experiment's, as for `Label`.
 
     Example:
         >>> js.plot.event(js.read(js.sample("ttbar")), 3, model="paper")
@@ -95,19 +97,7 @@ def event(
     jets = len(one[0])
     ax.set_yticks(-np.arange(jets), [f"{pt:.0f}" for pt in one[0].pt])
     ax.set_yticks([], minor=True)
-    ax.set(
-        xlabel="$z$ [mm]", ylabel="Jet $p_T$ [GeV]", xlim=ends, ylim=(0.5 - jets, 1 + 0.17 * jets)
-    )
-    handles, names = ax.get_legend_handles_labels()
-    entries = dict(zip(names, handles, strict=True))
-    ax.legend(
-        entries.values(),
-        entries.keys(),
-        ncols=3,
-        loc="upper center",
-        frameon=True,
-        edgecolor="white",
-        framealpha=1,
-    )
+    ax.set(xlabel="$z$ [mm]", ylabel="Jet $p_T$ [GeV]", xlim=ends, ylim=(0.5 - jets, 0.9))
+    legend(ax, 3)
     caption(ax, f"{words}. Curves: √likelihood", label)
     return ax

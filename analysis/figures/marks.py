@@ -1,21 +1,40 @@
 """The few kinds of mark that all figures are drawn with."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from jetsieve.analysis.figures.style import headroom, ratio_panel
+from jetsieve.analysis.figures.captions import literal
+from jetsieve.analysis.figures.legends import legend
+from jetsieve.analysis.figures.style import COLOURS, ratio_panel
 from jetsieve.analysis.roc import Roc
 from jetsieve.analysis.spectrum import Spectrum
+from jetsieve.execution.result import Names, Result
 from jetsieve.kernels.arrays import Floats
 
+CHOOSE = "Choose with datasets="
 FEWEST = 20
 """A bin with fewer effective entries than this gets no point."""
 Look = Mapping[str, Any]
 """A line's `label`, `color` and `linestyle`."""
+
+
+def groups_of(result: Result, datasets: Names) -> list[tuple[str, list[str]]]:
+    """Return each process with those of its datasets that were chosen, if any were."""
+    chosen = result.choose_datasets(datasets)
+    groups = ((k, [x for x in own if x in chosen]) for k, own in result.processes.items())
+    return [(name, own) for name, own in groups if own]
+
+
+def largest(spectra: Mapping[str, Spectrum]) -> tuple[dict[str, Spectrum], str | None]:
+    """Return the filled spectra that there are colours for, and a title if that is not all."""
+    filled = {name: x for name, x in spectra.items() if x and x.above[0, 0] > 0}
+    kept = sorted(filled, key=lambda name: -filled[name].whole[0])[: len(COLOURS)]
+    title = f"The {len(kept)} largest of {len(filled)}. {CHOOSE}"
+    shown = {literal(name): x for name, x in filled.items() if name in kept}
+    return shown, title if len(kept) < len(filled) else None
 
 
 def steps(ax: Axes, edges: Floats, value: Floats, error: Floats, look: Look) -> None:
@@ -68,12 +87,6 @@ def roc_curves(ax: Axes, curves: list[tuple[Roc, Look]], reference: int, columns
     ax.set_xlim(curves[0][0].efficiency[0], 1)
     ax.set_ylim(1, max(2, *(np.nanmax(x, initial=1) for x in measured)) * 1.3)
     panel.set_yscale("log")
-    panel.yaxis.set_major_formatter("{x:g}")
     low, high = panel.get_ylim()
     panel.set_ylim(min(low, 0.45), max(high, 2.2))
-    panel.yaxis.set_minor_formatter(
-        lambda x, _: f"{x:g}" if high / low < 30 and f"{x:.0e}"[0] in "25" else ""
-    )
-    panel.tick_params(axis="y", which="both", labelsize=11)
-    headroom(ax, 0.06 + 0.06 * math.ceil(len(curves) / columns))
-    ax.legend(ncols=columns, loc="upper right")
+    legend(ax, columns)

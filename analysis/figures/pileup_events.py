@@ -3,15 +3,25 @@
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from jetsieve.analysis import pileup
 from jetsieve.analysis.figures import pileup_jets, triggers
-from jetsieve.analysis.figures.marks import FEWEST, Look, band, points, roc_curves, shape
-from jetsieve.analysis.figures.style import COLOURS, axes_or_new, headroom, literal, styled
+from jetsieve.analysis.figures.captions import Labelling
+from jetsieve.analysis.figures.legends import legend
+from jetsieve.analysis.figures.marks import (
+    FEWEST,
+    Look,
+    band,
+    groups_of,
+    largest,
+    points,
+    roc_curves,
+    shape,
+)
+from jetsieve.analysis.figures.style import COLOURS, axes_or_new, styled
 from jetsieve.analysis.figures.triggers import pileup_caption
 from jetsieve.analysis.spectrum import (
     NothingToShow,
@@ -23,12 +33,13 @@ from jetsieve.analysis.spectrum import (
 )
 from jetsieve.errors import InputError
 from jetsieve.execution.result import Names, Result
+from jetsieve.kernels.arrays import Floats
 from jetsieve.processors.axes import NOMINAL
 from jetsieve.processors.cuts import Discriminant
 from jetsieve.processors.histograms import choose
 from jetsieve.processors.pileup_histograms import CLASSES, JET_AXES
 
-_LINEAR_WIDTH = 10.0
+_LEVELS = (0.005, 0.5, 0.9, 0.999)
 
 
 def _looks(result: Result) -> dict[str, Look]:
@@ -70,7 +81,7 @@ def roc(
     *,
     datasets: Names = None,
     ax: Axes | None = None,
-    label: str | None = None,
+    label: Labelling = None,
 ) -> Axes:
     names = choose("discriminant", names or None, pileup.discriminants(result))
     looks = [_look_of(result, name) for name in names]
@@ -82,79 +93,85 @@ def roc(
     return ax
 
 
-def _score_axis(ax: Axes, spectra: Sequence[Spectrum], words: str) -> Any:
-    """Lay out an axis that is linear near 0 and logarithmic far out, and return its bin edges."""
-    ends = np.array([Spectrum(x.edges, x.sums).quantile([0.02, 0.999]) for x in spectra])
-    low, high = np.arcsinh(np.array([ends.min() - 1, ends.max() + 1]) / _LINEAR_WIDTH)
-    edges = _LINEAR_WIDTH * np.sinh(np.linspace(low, high, 51))
-    ax.set_xscale("asinh", linear_width=_LINEAR_WIDTH)
-    ticks = (
-        [-1e6, -1e5, -1e4, -1e3, -100, -30, -10, 0, 10, 30, 100]
-        if high - low > 2
-        else range(-100, 101, 5)
-    )
-    ax.set_xticks(
-        ticks,
-        [f"$-10^{np.log10(-x):.0f}$" if x < -100 else f"{x:g}".replace("-", "−") for x in ticks],
-    )
-    ax.set_xticks([], minor=True)
+def _score_axis(ax: Axes, spectra: Sequence[Spectrum], words: str) -> Floats:
+    """Lay out a linear axis around the peaks, and return its bin edges.
+
+    MLPL's tail reaches a million times as far, and on any axis that holds it the peak is a spike.
+    """
+    # Events with too few jets have no score, and are no part of the shape.
+    scored = [Spectrum(x.edges, x.sums) for x in spectra]
+    lowest, middle, upper, highest = np.array([x.quantile(_LEVELS) for x in scored]).T
+    low = max(lowest.min(), (middle - 6 * (upper - middle)).max())
+    edges = np.linspace(low - 0.5, highest.max() + 0.5, 51)
     ax.set(xlabel=words, xlim=edges[[0, -1]])
     return edges
 
 
-def _filled(spectra: dict[str, Spectrum]) -> dict[str, Spectrum]:
-    filled = [(name, x) for name, x in spectra.items() if x and x.above[0, 0] > 0]
+def _filled(spectra: dict[str, Spectrum]) -> tuple[dict[str, Spectrum], str | None]:
+    filled, title = largest(spectra)
     if not filled:
         raise NothingToShow("No event has enough jets for this discriminant.")
-    return dict(filled[: len(COLOURS)])
+    return filled, title
 
 
 @styled
 def distribution(
-    result: Result, name: str | None = None, *, ax: Axes | None = None, label: str | None = None
+    result: Result,
+    name: str | None = None,
+    *,
+    datasets: Names = None,
+    ax: Axes | None = None,
+    label: Labelling = None,
 ) -> Axes:
-    """A discriminant for signal, for background, and for each dataset that is neither."""
+    """Draw a discriminant for signal, for background, and for each process that is neither.
+
+    The legend gives the fraction of events that lies below the axis.
+    """
     name = name or headline(result)[0]
     words = _look_of(result, name)["label"]
-    spectra = {kind.capitalize(): pileup.scores(result, name, kind) for kind in CLASSES[:2]}
-    spectra |= {
-        literal(process): pileup.scores(result, name, "unlabelled", datasets)
-        for process, datasets in result.processes.items()
-    }
-    spectra = _filled(spectra)
+    spectra = {x.capitalize(): pileup.scores(result, name, x, datasets) for x in CLASSES[:2]}
+    for process, own in groups_of(result, datasets):
+        if unlabelled := pileup.scores(result, name, "unlabelled", own):
+            spectra[f"{process}, unlabelled" if process in spectra else process] = unlabelled
+    spectra, title = _filled(spectra)
     ax = axes_or_new(ax)
     edges = _score_axis(ax, list(spectra.values()), words)
     for colour, (kind, spectrum) in zip(COLOURS, spectra.items(), strict=False):
-        shape(ax, spectrum, edges, {"label": kind, "color": colour})
-    ax.set(ylabel="Fraction of events", ylim=(0, None))
-    headroom(ax, 0.15)
-    ax.legend(loc="upper left")
+        below = 1 - spectrum.efficiency(spectrum.position_of(edges[0]))[0]
+        entry = f"{kind} ({below:.0%} below)" if below >= 0.005 else kind
+        shape(ax, spectrum, edges, {"label": entry, "color": colour}, density=True)
+    ax.set(ylabel="Fraction of events per unit", ylim=(0, None))
+    legend(ax, title=title)
     pileup_caption(ax, result, f"Events with {result.settings['signal_jets']} or more jets", label)
     return ax
 
 
 @styled
 def pass_fraction(
-    result: Result, name: str | None = None, *, ax: Axes | None = None, label: str | None = None
+    result: Result,
+    name: str | None = None,
+    *,
+    datasets: Names = None,
+    ax: Axes | None = None,
+    label: Labelling = None,
 ) -> Axes:
-    """The fraction of each dataset's selected events that pass, against the cut.
+    """Draw the fraction of each process's selected events that pass, against the cut.
 
     This needs no truth.
     """
     name = name or headline(result)[0]
     words = _look_of(result, name)["label"]
-    spectra = _filled(
-        {
-            literal(process): pileup.scores(result, name, CLASSES, datasets)
-            for process, datasets in result.processes.items()
-        }
+    spectra, title = _filled(
+        {k: pileup.scores(result, name, CLASSES, x) for k, x in groups_of(result, datasets)}
     )
     ax = axes_or_new(ax)
     cuts = _score_axis(ax, list(spectra.values()), f"Cut on {words}")
-    for dataset, spectrum in spectra.items():
-        band(ax, cuts, *spectrum.efficiency(spectrum.position_of(cuts)), {"label": dataset})
-    ax.set(ylabel="Fraction of events that pass", ylim=(0, 1.05))
-    ax.legend(loc="lower left")
+    for colour, (process, spectrum) in zip(COLOURS, spectra.items(), strict=False):
+        passing = spectrum.efficiency(spectrum.position_of(cuts))
+        band(ax, cuts, *passing, {"label": process, "color": colour})
+    ax.set(ylabel="Fraction of events that pass", ylim=(0, 1.02))
+    ax.set_yticks(np.linspace(0, 1, 6))
+    legend(ax, title=title)
     pileup_caption(ax, result, "", label)
     return ax
 
@@ -168,7 +185,7 @@ def efficiency(
     *,
     datasets: Names = None,
     ax: Axes | None = None,
-    label: str | None = None,
+    label: Labelling = None,
 ) -> Axes:
     """Signal and background efficiency at one cut, against `pileup` or the n-th jet's `pt`.
 
@@ -179,9 +196,7 @@ def efficiency(
     nth = f"$p_T$ of jet {result.settings['signal_jets']} [GeV]"
     xlabel = "Pile-up collisions" if against == "pileup" else nth
     if names is None and f"cuts_vs_{against}" in result.binnings:
-        chosen = result.choose_datasets(datasets)
-        groups = {k: [x for x in own if x in chosen] for k, own in result.processes.items()}
-        groups = {name: own for name, own in groups.items() if own}
+        groups = dict(groups_of(result, datasets))
         ax = triggers.cut_efficiencies(result, f"cuts_vs_{against}", groups, ax)
         ax.set_xlabel(xlabel)
         pileup_caption(ax, result, "Of all selected events", label)
@@ -208,9 +223,9 @@ def efficiency(
     ax = axes_or_new(ax)
     for curve in curves:
         points(ax, edges_of(result, histogram, against), *curve)
-    ax.set(xlabel=xlabel, ylabel="Efficiency", ylim=(-0.04, 1.4))
+    ax.set(xlabel=xlabel, ylabel="Efficiency", ylim=(-0.04, 1.04))
     ax.set_yticks(np.linspace(0, 1, 6))
-    ax.legend(ncols=2, loc="upper center", columnspacing=0.8, handletextpad=0.3)
+    legend(ax, 2)
     pileup_caption(ax, result, f"Cuts near {working_point:.0%} signal efficiency", label)
     return ax
 

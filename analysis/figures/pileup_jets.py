@@ -2,10 +2,11 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator
 
-from jetsieve.analysis.figures.marks import FEWEST, points, shape
-from jetsieve.analysis.figures.style import COLOURS, axes_or_new, headroom, literal, styled
+from jetsieve.analysis.figures.captions import Labelling
+from jetsieve.analysis.figures.legends import legend
+from jetsieve.analysis.figures.marks import FEWEST, groups_of, largest, points, shape
+from jetsieve.analysis.figures.style import COLOURS, axes_or_new, styled
 from jetsieve.analysis.figures.triggers import pileup_caption
 from jetsieve.analysis.jet_checks import jet_spectrum
 from jetsieve.analysis.pileup import ESTIMATOR_LABELS, PULL_RANGE, absolute
@@ -19,34 +20,37 @@ from jetsieve.analysis.spectrum import (
 from jetsieve.errors import InputError
 from jetsieve.execution.result import Names, Result, require_result
 from jetsieve.processors import pileup_histograms as axes
+from jetsieve.processors.histograms import choose
 from jetsieve.processors.pileup_histograms import JET_AXES
 
 _NO_TRUTH = "The result has no jets with a true z."
 
 
-def _by_dataset(result: Result, name: str, **labels: str) -> dict[str, Spectrum]:
-    """The first ten datasets that have entries, since there are ten colours."""
-    datasets = require_result(result, "pileup").datasets
-    spectra = {dataset: jet_spectrum(result, name, dataset, **labels) for dataset in datasets}
-    filled = [(literal(dataset), spectrum) for dataset, spectrum in spectra.items() if spectrum]
-    if not filled:
+def _by_process(
+    result: Result, name: str, datasets: Names, **labels: str
+) -> tuple[dict[str, Spectrum], str | None]:
+    groups = groups_of(require_result(result, "pileup"), datasets)
+    spectra, title = largest({k: jet_spectrum(result, name, x, **labels) for k, x in groups})
+    if not spectra:
         raise NothingToShow(
             "The result has no selected jets." if name.startswith("jet_") else _NO_TRUTH
         )
-    return dict(filled[: len(COLOURS)])
+    return spectra, title
 
 
-def _finish(ax: Axes, result: Result, label: str | None, note: str = "") -> Axes:
-    headroom(ax, 0.22)
-    ax.legend(loc="upper left")
-    pileup_caption(ax, result, note, label)
+def _finish(ax: Axes, result: Result, label: Labelling, title: str | None) -> Axes:
+    legend(ax, title=title)
+    pileup_caption(ax, result, "", label)
     return ax
 
 
 @styled
-def pulls(result: Result, *, ax: Axes | None = None, label: str | None = None) -> Axes:
-    """The error over the predicted σ for each dataset, beside a unit Gaussian."""
-    spectra, edges = _by_dataset(result, "pull"), np.linspace(-PULL_RANGE, PULL_RANGE, 51)
+def pulls(
+    result: Result, *, datasets: Names = None, ax: Axes | None = None, label: Labelling = None
+) -> Axes:
+    """The error over the predicted σ for each process, beside a unit Gaussian."""
+    spectra, title = _by_process(result, "pull", datasets)
+    edges = np.linspace(-PULL_RANGE, PULL_RANGE, 51)
     ax = axes_or_new(ax)
     for colour, (name, spectrum) in zip(COLOURS, spectra.items(), strict=False):
         mean, width = spectrum.moments(PULL_RANGE)
@@ -64,13 +68,15 @@ def pulls(result: Result, *, ax: Axes | None = None, label: str | None = None) -
         xlim=edges[[0, -1]],
         ylim=(0, None),
     )
-    return _finish(ax, result, label)
+    return _finish(ax, result, label, title)
 
 
 @styled
-def residuals(result: Result, *, ax: Axes | None = None, label: str | None = None) -> Axes:
-    """The error in z for each dataset, on an axis that is logarithmic on both sides."""
-    spectra = _by_dataset(result, "residual", estimator="dipz")
+def residuals(
+    result: Result, *, datasets: Names = None, ax: Axes | None = None, label: Labelling = None
+) -> Axes:
+    """The error in z for each process, on an axis that is logarithmic on both sides."""
+    spectra, title = _by_process(result, "residual", datasets, estimator="dipz")
     ax, scale = axes_or_new(ax), 0.03
     edges = scale * np.sinh(np.linspace(-10, 10, 61))
     for colour, (name, spectrum) in zip(COLOURS, spectra.items(), strict=False):
@@ -93,15 +99,21 @@ def residuals(result: Result, *, ax: Axes | None = None, label: str | None = Non
         xlim=edges[[0, -1]],
         yscale="log",
     )
-    return _finish(ax, result, label)
+    return _finish(ax, result, label, title)
 
 
 @styled
 def predictions(
-    result: Result, of: str = "z", *, ax: Axes | None = None, label: str | None = None
+    result: Result,
+    of: str = "z",
+    *,
+    datasets: Names = None,
+    ax: Axes | None = None,
+    label: Labelling = None,
 ) -> Axes:
-    """The predicted `z` or `sigma` for each dataset. This needs no truth."""
-    spectra = _by_dataset(result, f"jet_{of}")
+    """The predicted `z` or `sigma` for each process. This needs no truth."""
+    choose("prediction", of, ("z", "sigma"))
+    spectra, title = _by_process(result, f"jet_{of}", datasets)
     ax = axes_or_new(ax)
     for colour, (name, spectrum) in zip(COLOURS, spectra.items(), strict=False):
         shape(ax, spectrum, spectrum.edges, {"color": colour, "label": name})
@@ -109,7 +121,7 @@ def predictions(
         xlabel=result.binning(f"jet_{of}").bins(of).label, ylabel="Fraction of jets", ylim=(0, None)
     )
     ax.set_xscale("log" if of == "sigma" else "linear")
-    return _finish(ax, result, label)
+    return _finish(ax, result, label, title)
 
 
 @styled
@@ -119,7 +131,7 @@ def resolution(
     *,
     datasets: Names = None,
     ax: Axes | None = None,
-    label: str | None = None,
+    label: Labelling = None,
 ) -> Axes:
     """The median and the 90th percentile of the error against `pt`, `eta` or `tracks`."""
     if against not in JET_AXES:
@@ -153,11 +165,7 @@ def resolution(
     ax.set(xlabel=JET_AXES[against].label, ylabel=axes.ERROR.label, yscale="log")
     if against == "pt":
         ax.set_xscale("log")
-        ax.xaxis.set_major_formatter("{x:g}")
-        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-        ax.xaxis.set_minor_formatter("")
-    headroom(ax, 0.2)
-    ax.legend(ncols=2, loc="upper left")
+    legend(ax, 2)
     pileup_caption(ax, result, "Filled: median. Open: 90th percentile", label)
     return ax
 

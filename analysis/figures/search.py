@@ -8,15 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import gammaincinv
 
-from jetsieve.analysis.figures.style import (
-    COLOURS,
-    axes_or_new,
-    caption,
-    headroom,
-    literal,
-    ratio_panel,
-    styled,
-)
+from jetsieve.analysis.figures.captions import Labelling, caption, experiment_of, literal
+from jetsieve.analysis.figures.legends import legend
+from jetsieve.analysis.figures.style import COLOURS, axes_or_new, ratio_panel, styled
 from jetsieve.analysis.search.processes import Process, read_processes
 from jetsieve.analysis.spectrum import NothingToShow
 from jetsieve.errors import InputError
@@ -38,7 +32,7 @@ def templates(
     pt_bin: int | None = None,
     *,
     ax: Axes | None = None,
-    label: str | None = None,
+    label: Labelling = None,
 ) -> Axes:
     """Draw the stacked simulation, the signals and the data, over the ratio of data to simulation.
 
@@ -51,7 +45,7 @@ def templates(
         region: `pass` or `fail`.
         pt_bin: Counted from 0. By default, all together.
         ax: The axes to draw on. By default, new ones.
-        label: Text for the top left, such as the experiment's name.
+        label: The experiment's, as for `Label`.
     """
     found = read_processes(result, tagger, background_efficiency)
     place, edges = REGIONS.index(choose("region", region, REGIONS)[0]), found.mass_edges
@@ -111,14 +105,13 @@ def templates(
             panel.set_ylim(min(0.4, 0.7 * ratio), max(1.6, 1.3 * ratio))
     # A signal far above the background would flatten all else.
     ax.set_ylim(0, 1.05 * shown.max() if shown.max() > 0 else None)
-    headroom(ax, 0.25)
-    ax.legend(ncols=3, loc="upper right", fontsize=10)
+    legend(ax, 3)
     low, high = found.pt_edges[[pts[0], pts[-1] + 1]]
     note = f"{literal(found.tagger)} at {100 * float(found.working_point):g}%, {region}"
     note += f", {low:g} < $p_T$ < {high:g} GeV"
     if len(found.signals) > _MOST_SIGNALS:
         note += f"; {_MOST_SIGNALS} of {len(found.signals)} signals"
-    caption(ax, note, label, result.complete)
+    caption(ax, note, label, result)
     return ax
 
 
@@ -169,22 +162,23 @@ def _mass_axis(ax: Axes, found: Mapping[str, Any]) -> Floats:
     return np.array([x["mass"] for x in signals])
 
 
-def _finish(ax: Axes, found: Mapping[str, Any], label: str | None) -> Axes:
-    headroom(ax, 0.22)
-    ax.legend(ncols=3, loc="upper center", fontsize=10)
-    note = f"{found['luminosity']:g} fb$^{{-1}}$, " if found["luminosity"] else ""
-    caption(ax, f"{note}at the best working points", label, found["complete"])
+def _finish(ax: Axes, found: Mapping[str, Any], label: Labelling) -> Axes:
+    legend(ax, 3)
+    note = "At the best working points"
+    if found["luminosity"] and not experiment_of(label):
+        note += f", with {found['luminosity']:g} fb$^{{-1}}$"
+    caption(ax, note, label, found)
     return ax
 
 
 @styled
-def limits(found: Mapping[str, Any], *, ax: Axes | None = None, label: str | None = None) -> Axes:
+def limits(found: Mapping[str, Any], *, ax: Axes | None = None, label: Labelling = None) -> Axes:
     """Draw the expected limits against the signal's mass, with the bands of the strongest tagger.
 
     Args:
         found: What `js.limits` returns. If every signal has a cross-section, the limits are in pb.
         ax: The axes to draw on. By default, new ones.
-        label: Text for the top left, such as the experiment's name.
+        label: The experiment's, as for `Label`.
     """
     curves = [(look, entries) for look, entries in _curves(found) if any(entries)]
     if not curves:
@@ -210,14 +204,14 @@ def limits(found: Mapping[str, Any], *, ax: Axes | None = None, label: str | Non
 
 @styled
 def spurious_signal(
-    found: Mapping[str, Any], *, ax: Axes | None = None, label: str | None = None
+    found: Mapping[str, Any], *, ax: Axes | None = None, label: Labelling = None
 ) -> Axes:
     """Draw the signal that a fit finds in simulated background, with the simulation's error.
 
     Args:
         found: What `js.limits` returns.
         ax: The axes to draw on. By default, new ones.
-        label: Text for the top left, such as the experiment's name.
+        label: The experiment's, as for `Label`.
     """
     curves = [x for x in _curves(found) if np.isfinite(_values(x[1], "spurious_signal")).any()]
     if not curves:

@@ -5,14 +5,11 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
+from jetsieve.analysis.figures.captions import Labelling, caption, literal
+from jetsieve.analysis.figures.legends import legend
 from jetsieve.analysis.figures.marks import Look
-from jetsieve.analysis.figures.style import (
-    COLOURS,
-    caption,
-    headroom,
-    literal,
-)
-from jetsieve.analysis.tagger_spectra import taggers
+from jetsieve.analysis.figures.style import COLOURS
+from jetsieve.analysis.tagger_spectra import distinct_titles, taggers
 from jetsieve.execution.result import Names, Result
 from jetsieve.processors.histograms import choose
 
@@ -30,6 +27,7 @@ AT_HALF = "At 50% signal efficiency"
 def looks_of(result: Result, names: Names, scans: bool = False) -> dict[str, Look]:
     """By default every tagger but the further points of a scan."""
     about = taggers(result)
+    titles = distinct_titles(about)
     spare = itertools.cycle(COLOURS[:2:-1])
     looks: dict[str, Look] = {}
     for name, tagger in about.items():
@@ -37,11 +35,7 @@ def looks_of(result: Result, names: Names, scans: bool = False) -> dict[str, Loo
             name, _FAMILIES.get(tagger["method"]) if is_scan(name, tagger) else None
         )
         looks[name] = {
-            "label": literal(
-                tagger["title"]
-                if family is not None or tagger["method"] == "variable"
-                else f"{name}: {tagger['title']}"
-            ),
+            "label": literal(titles[name]),
             "color": next(spare) if family is None else COLOURS[family],
             "linestyle": "--" if tagger["method"] in _PLAIN else _LINES.get(name, "-"),
         }
@@ -54,8 +48,7 @@ def is_scan(name: str, tagger: dict[str, Any]) -> bool:
     return name.startswith((f"{tagger['method']}_lambda", f"{tagger['method']}_alpha"))
 
 
-def finish(ax: Axes, result: Result, label: str | None, note: str, room: float = 0.3) -> Axes:
-    headroom(ax, room)
-    ax.legend(ncols=3, loc="upper center", columnspacing=1, fontsize=10)
-    caption(ax, note, label, result.complete)
+def finish(ax: Axes, result: Result, label: Labelling, note: str) -> Axes:
+    legend(ax, 3)
+    caption(ax, note, label, result)
     return ax

@@ -6,13 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from jetsieve.analysis.decorrelation import working_cut
+from jetsieve.analysis.figures.captions import Labelling
 from jetsieve.analysis.figures.marks import Look, steps
-from jetsieve.analysis.figures.style import (
-    COLOURS,
-    axes_or_new,
-    ratio_panel,
-    styled,
-)
+from jetsieve.analysis.figures.style import COLOURS, axes_or_new, ratio_panel, styled
 from jetsieve.analysis.figures.tagger_looks import AT_HALF, finish, looks_of
 from jetsieve.analysis.spectrum import NothingToShow, edges_of, fraction
 from jetsieve.analysis.tagger_spectra import Spectra
@@ -58,7 +54,7 @@ def _normalised(sums: Floats) -> tuple[Floats, Floats]:
 
 @styled
 def mass_spectra(
-    result: Result, names: Names = None, *, ax: Axes | None = None, label: str | None = None
+    result: Result, names: Names = None, *, ax: Axes | None = None, label: Labelling = None
 ) -> Axes:
     """The background's mass before and after each tagger's cut, beside the signal's."""
     study = Spectra(result)
@@ -90,12 +86,12 @@ def mass_spectra(
         steps(panel, edges, value / reference, error / reference, look)
     ax.set_ylim(max(before[before > 0].min() / 3, 1e-4), 0.6)
     panel.set_ylim(0, 2.9)
-    return finish(ax, result, label, words, 0.07 * (1 + (len(passing) + 4) // 3))
+    return finish(ax, result, label, words)
 
 
 @styled
 def efficiency_vs_mass(
-    result: Result, names: Names = None, *, ax: Axes | None = None, label: str | None = None
+    result: Result, names: Names = None, *, ax: Axes | None = None, label: Labelling = None
 ) -> Axes:
     kind, whole, passing, words = _cut_spectra(Spectra(result), names)
     if not passing:
@@ -110,4 +106,4 @@ def efficiency_vs_mass(
         xlim=edges[[0, -1]],
         ylim=(2e-3, 1),
     )
-    return finish(ax, result, label, words, 0.25)
+    return finish(ax, result, label, words)

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from jetsieve.analysis.figures.style import COLOURS, axes_or_new, caption, headroom, literal, styled
+from jetsieve.analysis.figures.captions import Labelling, caption, literal
+from jetsieve.analysis.figures.legends import legend
+from jetsieve.analysis.figures.style import COLOURS, axes_or_new, styled
 from jetsieve.analysis.figures.training import loss_curves
 from jetsieve.errors import InputError
 from jetsieve.models.protocols import as_tagger
@@ -19,13 +21,13 @@ from jetsieve.models.taggers.neural import Neural
 
 
 @styled
-def diagnostic(tagger: Tagger[Any], *, ax: Axes | None = None, label: str | None = None) -> Axes:
+def diagnostic(tagger: Tagger[Any], *, ax: Axes | None = None, label: Labelling = None) -> Axes:
     """Draw DDT's profile, k-NN's map, CSS's shapes, the losses, boosting's stages or flat's cuts.
 
     Args:
         tagger: A fitted one of `js.taggers`.
         ax: The axes to draw on. By default, new ones.
-        label: Text for the caption, such as the experiment's name.
+        label: The experiment's, as for `Label`.
 
     Example:
         >>> js.plot.diagnostic(js.taggers.load("knn"))
@@ -67,8 +69,7 @@ def _profile(tagger: DDT, ax: Axes) -> None:
         xlabel=r"$\rho_\mathrm{DDT} = \ln(m^2 / (p_T \cdot 1\,\mathrm{GeV}))$",
         ylabel=f"Mean {literal(tagger.settings.variable)}",
     )
-    headroom(ax, 0.15)
-    ax.legend(ncols=3, loc="upper center")
+    legend(ax, 3)
 
 
 def _map(tagger: KNN, ax: Axes) -> None:
@@ -116,10 +117,7 @@ def _shapes(tagger: CSS, ax: Axes) -> None:
         xlim=settings.variable_range,
         ylim=(0, None),
     )
-    ax.legend(
-        title=f"Dashed: before. Solid: after (α = {tagger.training['shape']:.2g})",
-        loc="upper right",
-    )
+    legend(ax, title=f"Dashed: before. Solid: after (α = {tagger.training['shape']:.2g})")
 
 
 def _stages(tagger: UBoost, ax: Axes) -> None:
@@ -130,8 +128,7 @@ def _stages(tagger: UBoost, ax: Axes) -> None:
     if (jsd > 0).any():
         ax.plot(trees, 1 / np.where(jsd > 0, jsd, np.nan), marker=".", label="1/JSD")
     ax.set(xlabel="Trees", ylabel="At 50% signal efficiency, on the training jets", ylim=(0, None))
-    headroom(ax, 0.12)
-    ax.legend(ncols=2, loc="upper center")
+    legend(ax, 2)
 
 
 def _cuts(tagger: Flat, ax: Axes) -> None:
@@ -146,5 +143,4 @@ def _cuts(tagger: Flat, ax: Axes) -> None:
         ylabel="Cut on the score before flattening",
         xlim=(masses[0], masses[-1]),
     )
-    headroom(ax, 0.2)
-    ax.legend(ncols=3, loc="upper center", title="Solid: keeps 5% of the background. Dashed: 50%")
+    legend(ax, 3, title="Solid: keeps 5% of the background. Dashed: 50%")

@@ -4,19 +4,21 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from jetsieve.analysis.figures.style import axes_or_new, caption, styled
+from jetsieve.analysis.figures.captions import Labelling, caption
+from jetsieve.analysis.figures.legends import legend
+from jetsieve.analysis.figures.style import axes_or_new, styled
 from jetsieve.errors import InputError
 from jetsieve.models.protocols import training_record
 
 
 @styled
-def loss_curves(model: object, *, ax: Axes | None = None, label: str | None = None) -> Axes:
+def loss_curves(model: object, *, ax: Axes | None = None, label: Labelling = None) -> Axes:
     """Draw the losses after each epoch.
 
     Args:
         model: DIPz, a neural tagger, or a flat map of one.
         ax: The axes to draw on. By default, new ones.
-        label: Text for the caption, such as the experiment's name.
+        label: The experiment's, as for `Label`.
 
     Example:
         >>> js.plot.loss_curves(js.load_model("paper"))
@@ -34,6 +36,6 @@ def loss_curves(model: object, *, ax: Axes | None = None, label: str | None = No
         )
     ax.set(xlabel="Epoch", ylabel="Loss")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.legend()
+    legend(ax)
     caption(ax, label=label)
     return ax

@@ -6,8 +6,20 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from jetsieve.analysis import jet_checks, trigger_study
-from jetsieve.analysis.figures.marks import FEWEST, Look, band, points, roc_curves, shape
-from jetsieve.analysis.figures.style import COLOURS, axes_or_new, caption, headroom, literal, styled
+from jetsieve.analysis.figures.captions import Labelling, caption, literal
+from jetsieve.analysis.figures.legends import legend
+from jetsieve.analysis.figures.marks import (
+    CHOOSE,
+    FEWEST,
+    Look,
+    band,
+    groups_of,
+    largest,
+    points,
+    roc_curves,
+    shape,
+)
+from jetsieve.analysis.figures.style import COLOURS, axes_or_new, styled
 from jetsieve.analysis.rates import BIASED, Rates, is_biased, signal_datasets
 from jetsieve.analysis.roc import Roc
 from jetsieve.analysis.spectrum import NothingToShow, edges_of, effective_size, fraction, select
@@ -33,16 +45,16 @@ def colour_of(discriminant: Discriminant) -> str:
     return COLOURS[palette[discriminant.group[0] % 4]] if palette else "black"
 
 
-def pileup_caption(ax: Axes, result: Result, note: str, label: str | None) -> None:
+def pileup_caption(ax: Axes, result: Result, note: str, label: Labelling) -> None:
     """Also name the model, and mark a result whose files have lost their pile-up tracks."""
-    about = f"Model {literal(str(result.settings['model']))[:40]}"
+    about = f"Model {literal(str(result.settings['model']))}"
     about += f". {BIASED}" if is_biased(result) else ""
-    caption(ax, f"{about}\n{note}".strip(), label, result.complete)
+    caption(ax, f"{about}\n{note}".strip(), label, result)
 
 
 @styled
 def rates(
-    result: Result, names: Names = None, *, ax: Axes | None = None, label: str | None = None
+    result: Result, names: Names = None, *, ax: Axes | None = None, label: Labelling = None
 ) -> Axes:
     """The background's rate against the signal's efficiency, at each method's best threshold."""
     if not trigger_study.can_compare(require_result(result, "pileup")):
@@ -60,7 +72,7 @@ def rates(
     what = "Rate [Hz]" if Rates.of(result).in_hertz else "Fraction of the background that passes"
     ax.set(xlabel="Signal efficiency", ylabel=what, xlim=(0.3, 1))
     ax.set_yscale("log" if any(np.size(line.get_ydata()) for line in ax.lines) else "linear")
-    ax.legend(loc="upper left")
+    legend(ax)
     pileup_caption(ax, result, f"For {trigger_study.denominator_in_words(result)}", label)
     return ax
 
@@ -81,25 +93,25 @@ def cut_efficiencies(
     if not curves:
         raise NothingToShow(f"This needs a --cut or a --trigger, and {FEWEST} events in a bin.")
     ax = axes_or_new(ax)
-    for curve in curves:
+    for curve in curves[: len(COLOURS)]:
         points(ax, edges_of(result, histogram, result.binning(histogram).axes[1].name), *curve)
-    ax.set(ylabel="Efficiency", ylim=(-0.04, 1.1 + 0.08 * len(curves)))
+    ax.set(ylabel="Efficiency", ylim=(-0.04, 1.04))
     ax.set_yticks(np.linspace(0, 1, 6))
-    ax.legend(loc="upper left")
+    more = len(curves) > len(COLOURS)
+    legend(ax, title=f"The first {len(COLOURS)} of {len(curves)}. {CHOOSE}" if more else None)
     return ax
 
 
 @styled
 def turn_on(
-    result: Result, *, datasets: Names = None, ax: Axes | None = None, label: str | None = None
+    result: Result, *, datasets: Names = None, ax: Axes | None = None, label: Labelling = None
 ) -> Axes:
     """Each cut's efficiency against the n-th true or offline jet's pT, for a cut on n jets.
 
     The layout's `reference_jets` are those jets. No threshold is in the denominator.
     """
-    chosen = result.choose_datasets(datasets or signal_datasets(result) or None)
-    groups = {k: [x for x in own if x in chosen] for k, own in result.processes.items()}
-    ax = cut_efficiencies(result, "turn_on", {k: x for k, x in groups.items() if x}, ax)
+    groups = groups_of(result, datasets or signal_datasets(result) or None)
+    ax = cut_efficiencies(result, "turn_on", dict(groups), ax)
     ax.set(xlabel="$p_T$ of the n-th reference jet [GeV]", xlim=(0, None))
     pileup_caption(ax, result, "Of all selected events with such a jet", label)
     return ax
@@ -107,7 +119,7 @@ def turn_on(
 
 @styled
 def jet_roc(
-    result: Result, *, datasets: Names = None, ax: Axes | None = None, label: str | None = None
+    result: Result, *, datasets: Names = None, ax: Axes | None = None, label: Labelling = None
 ) -> Axes:
     """The rejection of single pile-up jets, by the association and by RpT."""
     curves: list[tuple[Roc, Look]] = [
@@ -125,21 +137,21 @@ def jet_roc(
 
 
 @styled
-def calibration(result: Result, *, ax: Axes | None = None, label: str | None = None) -> Axes:
+def calibration(
+    result: Result, *, datasets: Names = None, ax: Axes | None = None, label: Labelling = None
+) -> Axes:
     """The distance in z of the two hardest jets over its error. This needs no truth."""
-    spectra = {
-        k: jet_checks.jet_spectrum(result, "pair_pull", x) for k, x in result.processes.items()
-    }
-    if not any(spectra.values()):
+    spectra, title = largest(
+        {k: jet_checks.jet_spectrum(result, "pair_pull", x) for k, x in groups_of(result, datasets)}
+    )
+    if not spectra:
         raise NothingToShow(f"No event has two jets above {PAIR_PT:g} GeV.")
     ax, x = axes_or_new(ax), np.linspace(-6, 6, 241)
     for colour, (name, spectrum) in zip(itertools.cycle(COLOURS), spectra.items()):
-        if spectrum:
-            shape(ax, spectrum, x[::5], {"label": literal(name), "color": colour}, density=True)
+        shape(ax, spectrum, x[::5], {"label": name, "color": colour}, density=True)
     ax.plot(x, np.exp(-0.5 * x**2) / np.sqrt(2 * np.pi), "k--", label="Unit Gaussian")
     ax.set(xlabel=r"$(z_1 - z_2)\,/\,(\sigma_1^2 + \sigma_2^2)^{1/2}$", ylabel="Density")
     ax.set(xlim=(-6, 6), ylim=(0, None))
-    headroom(ax, 0.15)
-    ax.legend(loc="upper left")
+    legend(ax, title=title)
     pileup_caption(ax, result, f"The two hardest jets, above {PAIR_PT:g} GeV", label)
     return ax

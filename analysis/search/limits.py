@@ -12,13 +12,13 @@ from pydantic import Field, PositiveFloat
 
 from jetsieve.analysis import tables as text
 from jetsieve.analysis.closure import is_in_sample
-from jetsieve.analysis.publish import template
+from jetsieve.analysis.publish import Labelled, template
 from jetsieve.analysis.search.model import ModelSettings, SearchModel, build_model
 from jetsieve.analysis.search.no_cut import smooth_workspace, without_cut
 from jetsieve.analysis.search.processes import choose_point, choose_tagger, read_processes
 from jetsieve.analysis.search.workspace import channel_name, rough_error, to_workspace
 from jetsieve.analysis.spectrum import NothingToShow
-from jetsieve.analysis.summary import input_notes
+from jetsieve.analysis.summary import conditions, input_notes
 from jetsieve.analysis.tables import Table
 from jetsieve.atomic import write_text
 from jetsieve.errors import InputError, require_extra
@@ -34,7 +34,7 @@ _SUMMARY, _PAGE = "limits.json", "limits.html"
 Entry = dict[str, Any]
 
 
-class LimitSettings(ModelSettings):
+class LimitSettings(ModelSettings, Labelled):
     tagger: tuple[str, ...] = ()
     """By default, all that have templates."""
     signal: tuple[str, ...] = ()
@@ -43,8 +43,6 @@ class LimitSettings(ModelSettings):
     """The working points. By default, all of the run's."""
     masses: dict[str, PositiveFloat] = Field(default_factory=dict)
     """SIGNAL=GEV: where to draw a signal. By default, at the median mass of its jets."""
-    label: str | None = None
-    """Text for the top left of the figures."""
 
 
 @takes_settings(LimitSettings)
@@ -112,15 +110,14 @@ def limits(
         if is_in_sample(result, x)
     ]
     summary = {
-        "luminosity": result.luminosity,
-        "complete": result.complete,
+        **conditions(result),
         "titles": {name: result.settings["taggers"][name]["title"] for name in taggers},
         "transfer_order": list(chosen.transfer_order),
         "signals": dict(sorted(signals.items(), key=lambda item: item[1]["mass"])),
         "notes": list(dict.fromkeys(notes)),
     }
     if output is not None:
-        _write(summary, Path(output), chosen.label)
+        _write(summary, Path(output), chosen.labelling)
     return summary
 
 
@@ -199,10 +196,10 @@ def table(summary: Mapping[str, Any]) -> Table:
     title = "95% CLs limits on the signal's strength, and the gain over no cut"
     if summary["luminosity"]:
         title += f", with {summary['luminosity']:g}/fb"
-    return Table(title, header, rows)
+    return Table(title, header, rows, text_columns=2)
 
 
-def _write(summary: dict[str, Any], folder: Path, label: str | None) -> None:
+def _write(summary: dict[str, Any], folder: Path, label: Any) -> None:
     from jetsieve.analysis.figures import search
     from jetsieve.analysis.figures.style import save_figure
 
@@ -213,7 +210,7 @@ def _write(summary: dict[str, Any], folder: Path, label: str | None) -> None:
     ):
         paths = [folder / f"{name}.{suffix}" for suffix in ("png", "pdf")]
         try:
-            save_figure(functools.partial(draw, summary, label=label), paths)
+            save_figure(functools.partial(draw, summary), paths, label)
         except NothingToShow:
             for path in paths:
                 path.unlink(missing_ok=True)
@@ -221,6 +218,9 @@ def _write(summary: dict[str, Any], folder: Path, label: str | None) -> None:
         pictures.append((words, base64.b64encode(paths[0].read_bytes()).decode()))
     write_text(folder / _SUMMARY, json.dumps(summary, indent=2, allow_nan=False) + "\n")
     page = template("limits.html").render(
-        summary=summary, tables=[table(summary)], pictures=pictures
+        summary=summary,
+        tables=[table(summary)],
+        lead_picture=pictures[0] if pictures else None,
+        pictures=pictures[1:],
     )
     write_text(folder / _PAGE, page)

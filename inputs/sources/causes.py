@@ -25,7 +25,7 @@ _SAYS = {
     "missing": r"No such file|\b404\b|\[3011\]",
     "forbidden": r"Permission denied|\b40[13]\b|\[3010\]|Auth failed",
     "unreachable": r"Cannot connect|Connection (refused|reset|error)|Server ?[Dd]isconnected"
-    r"|Socket error|Invalid address|\b50[0-4]\b",
+    r"|Socket (error|timeout)|Invalid address|\[FATAL\]|\b50[0-4]\b",
     "unsupported": r"NotImplemented|UnknownInterpretation|CannotBeAwkward|TypeError"
     r"|/plugin|required filter",
 }

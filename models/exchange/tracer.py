@@ -140,7 +140,11 @@ class Graph:
         return self.op("Concat", *map(self.expand, columns), axis=1)
 
     def columns(self, x: Value, count: int) -> list[Value]:
-        return [self.op("Gather", x, np.int64(k), axis=1) for k in range(count)]
+        """Return all `count` columns of a matrix."""
+        # ONNX Runtime up to 1.20 fails to load a graph that takes them with Gather.
+        self.op("Split", x, results=count, axis=1)
+        parts = [Value(self, name) for name in self._nodes[-1].output]
+        return [self.op("Squeeze", part, np.array([1])) for part in parts]
 
     def dense(self, layers: Sequence[Layer], x: Value) -> Value:
         for weight, bias, relu in layers:

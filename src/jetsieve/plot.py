@@ -5,6 +5,7 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from jetsieve.analysis.figures import decorrelation, pileup_events
+from jetsieve.analysis.figures.captions import Label
 from jetsieve.analysis.figures.closure import closure
 from jetsieve.analysis.figures.decorrelation import jsd_vs_efficiency, rejection_vs_jsd, robustness
 from jetsieve.analysis.figures.event_display import event
@@ -20,6 +21,7 @@ from jetsieve.analysis.figures.variations import variations
 from jetsieve.execution.result import Names, Result, require_result
 
 __all__ = [
+    "Label",
     "calibration",
     "closure",
     "diagnostic",

@@ -6,13 +6,48 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
+from rich.progress import (
+    BarColumn,
+    Progress,
+    ProgressColumn,
+    Task,
+    TextColumn,
+    TimeElapsedColumn,
+    TimeRemainingColumn,
+)
+from rich.text import Text
+
+
+class _Speed(ProgressColumn):
+    def __init__(self, unit: str) -> None:
+        super().__init__()
+        self._unit = unit
+
+    def render(self, task: Task) -> Text:
+        # rich's own speed needs two steps, and a small run may have only one.
+        seconds = task.finished_time or task.elapsed
+        if not (task.completed and seconds):
+            return Text("")
+        return Text(f"{task.completed / seconds:,.0f} {self._unit}/s")
 
 
 @contextmanager
-def progress_bar(label: str, total: int, show: bool = True) -> Iterator[Callable[[int], None]]:
-    """Yield a function that advances the bar. It suits terminals, notebooks and log files."""
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn())
+def progress_bar(
+    label: str, total: int, show: bool = True, unit: str | None = None
+) -> Iterator[Callable[[int], None]]:
+    """Yield a function that advances the bar. It suits terminals, notebooks and log files.
+
+    With a `unit`, it also shows how many of those are done in a second.
+    """
+    columns = (
+        TextColumn("{task.description}"),
+        BarColumn(20),
+        "{task.completed:,}/{task.total:,}",
+        _Speed(unit) if unit else "",
+        TimeElapsedColumn(),
+        TimeRemainingColumn(),
+        "left",
+    )
     with Progress(*columns, console=Console(stderr=True), disable=not show) as bar:
         task = bar.add_task(label, total=total)
         yield lambda steps: bar.advance(task, steps)

@@ -58,8 +58,10 @@ def run(
     how, looks, job = share_out(settings, RunSettings, Publishing, JobSettings)
     folder, publishing = Path(output) if output else None, Publishing(**looks)
     resolved = RunSettings(**how)
-    if folder is None and (publishing.label or "formats" in looks):
-        raise InputError("A label and formats are for the figures of a folder. Give an output.")
+    if folder is None and looks.keys() & {"label", "energy", "formats", "all_figures"}:
+        raise InputError(
+            "A label, an energy and formats are for the figures of a folder. Give an output."
+        )
     publishing.require_job(processor.job)
     result = execute(
         processor,

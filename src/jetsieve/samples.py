@@ -4,11 +4,16 @@ from pathlib import Path
 
 from jetsieve.errors import InputError
 
-_NAMES = ("ttbar", "w", "qcd")
+_NAMES = ("ttbar", "w", "qcd", "zprime_70", "zprime_100", "zprime_130")
 
 
 def sample(name: str) -> Path:
-    """The file of `ttbar`, for pile-up, or of `w` or `qcd`. No shipped model was fitted on them."""
+    """Return the file of a shipped sample. No shipped model was fitted on any of them.
+
+    Args:
+        name: `ttbar`, with pile-up and tracks. Or, with large-radius jets: `w`, `qcd`, `zprime_70`,
+            `zprime_100` or `zprime_130`.
+    """
     if name not in _NAMES:
         raise InputError(f"There is no sample {name}. Choose from {', '.join(_NAMES)}.")
     return Path(__file__).parent / "data" / f"{name}.root"

@@ -71,7 +71,7 @@ def takes_settings(*kinds: type[Settings], without: Collection[str] = ()) -> Cal
             for name, field in kind.model_fields.items():
                 if name in parameters or name in without:
                     continue
-                default = field.get_default(call_default_factory=True)
+                default = field.get_default(call_default_factory=True, validated_data={})
                 parameters[name] = inspect.Parameter(
                     name,
                     inspect.Parameter.KEYWORD_ONLY,

@@ -20,10 +20,11 @@ from jetsieve.execution.store import load_result
 
 @click.command()
 @click.argument("folder", type=click.Path(path_type=Path), metavar="DIR")
-@options.settings_options(Publishing)
+@options.settings_options(Publishing, without=["all_figures"])
 def plot(folder: Path, settings: dict[str, Any]) -> None:
-    """Redraw the figures and the report of the result in DIR, with another label or format."""
-    publishing, home = Publishing(**settings), folder.parent if folder.is_file() else folder
+    """Draw every figure of the result in DIR, in any label and format, and renew its report."""
+    publishing = Publishing(**settings, all_figures=settings.get("figures", True))
+    home = folder.parent if folder.is_file() else folder
     with locked(home):
         publish(load_result(folder), home, publishing)
     show_result(home)
