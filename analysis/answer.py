@@ -61,19 +61,19 @@ def _for_pileup(summary: Summary) -> Answer:
 def _of_a_given_cut(summary: Summary, cut: str) -> str:
     own, parts = summary["cuts"][cut], []
     if own["efficiency"]["value"] is not None:
-        parts.append(f"keeps {text.percent(**own['efficiency'])}% of {own['denominator']}")
+        kept = text.percent(**own["efficiency"])
+        parts.append(f"keeps {kept}% of the signal ({own['denominator']})")
     else:
         shares = text.by_process(summary, own["pass_fraction"])[:3]
         parts += [f"keeps {text.percent(**x)}% of {listed([name])}" for name, x in shares]
     if "rate_hz" in own:
-        # A trigger's entry has the rate of each dataset beside it.
         parts.append(f"has {_background(own)}")
     return f"Your cut {cut} {' and '.join(parts)}."
 
 
 def _by_rate(summary: Summary) -> Answer | None:
     """Between a signal and a background dataset: the best method at the aim."""
-    methods = summary.get("methods", {})
+    methods = {k: x for k, x in summary.get("methods", {}).items() if _has_usual_n(summary, k)}
     ours = [name for name in methods if Discriminant.named(name).kind not in _BASELINES]
     for key, aim in _aims(methods):
         rows = {k: x[key][aim] for k, x in methods.items() if _is_supported(x[key][aim])}
@@ -102,6 +102,11 @@ def _by_rate(summary: Summary) -> Answer | None:
     return None
 
 
+def _has_usual_n(summary: Summary, name: str) -> bool:
+    """Methods for fewer jets are for another trigger."""
+    return bool(Discriminant.named(name).group[0] == summary["signal_jets"])
+
+
 def _aims(methods: Summary) -> Iterator[tuple[str, str]]:
     """The user's target rates come first."""
     for method in list(methods.values())[:1]:
@@ -125,7 +130,7 @@ def _by_rejection(summary: Summary) -> Answer | None:
             if point["efficiency"] == efficiency
             and point.get("rejection")
             and point["cut"] is not None
-            if Discriminant.named(name).kind not in _BASELINES
+            if Discriminant.named(name).kind not in _BASELINES and _has_usual_n(summary, name)
         }
         if points:
             # The interval's lower end, so that a cut which few events pass does not win by chance.

@@ -53,7 +53,7 @@ def tested_datasets(result: Result) -> list[str]:
 
 
 def is_named_qcd(process: str) -> bool:
-    return process.lower().startswith("qcd")
+    return process.lower().lstrip("/").startswith("qcd")
 
 
 def is_in_sample(result: Result, tagger: str) -> bool:

@@ -61,7 +61,7 @@ def _of_jets(result: Result, datasets: list[str], counts: Counter[str]) -> Itera
         "kinematics": "With a pT and a mass",
         "user_selection": "Your selection",
         "pt": "{:g} < pT < {:g} GeV".format(*settings["pt_range"]),
-        "eta": f"|η| < {settings['max_eta']:g}",
+        "eta": f"|η| < {settings['max_eta'] or np.inf:g}",
         "mass": "{:g} < mass < {:g} GeV".format(*settings["mass_range"]),
         "inputs": "With every tagger's inputs",
         "other_label": "Of a named class",

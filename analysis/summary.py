@@ -9,6 +9,7 @@ import numpy as np
 
 from jetsieve.analysis import cut_flow, decorrelation, pileup, trigger_study, variations
 from jetsieve.analysis.answer import answer
+from jetsieve.analysis.names import shortened
 from jetsieve.analysis.rates import BIASED
 from jetsieve.analysis.tables import Table
 from jetsieve.execution.result import Result, require_result
@@ -97,11 +98,12 @@ def tables(summary: dict[str, Any]) -> list[Table]:
     study, varied = _STUDIES[summary["job"]], variations.table(summary.get("variations", {}))
     if summary.get("is_biased"):
         varied = varied._replace(title=f"{varied.title}. {BIASED}")
+    signals = summary.get("signals", {})
     found = [
         *study.tables(summary),
         *(
             table._replace(title=f"{name} alone: {table.title}")
-            for name, figures in summary.get("signals", {}).items()
+            for name, figures in zip(shortened(list(signals)), signals.values(), strict=True)
             for table in _of_the_signal(summary | figures)
         ),
         varied,

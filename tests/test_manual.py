@@ -33,7 +33,7 @@ def blocks(page):
 @pytest.fixture
 def readers_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("jetsieve.analysis.publish._draw", lambda *_: [])
+    monkeypatch.setattr("jetsieve.analysis.publish._draw", lambda *_: {})
     shutil.copy(js.sample("ttbar"), tmp_path)
     write_tree(
         "ntuple.root",
@@ -73,8 +73,10 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_the_demo_runs_both_jobs_and_draws_every_figure(tmp_path):
+def test_the_demo_draws_the_main_figures_and_plot_all(tmp_path):
     assert cli("demo", "-o", tmp_path).exit_code == 0
-    for job, figures in (("pileup", 20), ("decorrelation", 9)):
+    for job, main, every in (("pileup", 3, 20), ("decorrelation", 5, 15)):
         assert js.load_result(tmp_path / job).complete
-        assert len(list((tmp_path / job).glob("figures/*.pdf"))) == figures
+        assert len(list((tmp_path / job).glob("figures/*.pdf"))) == main
+        assert cli("plot", tmp_path / job, "--formats", "png").exit_code == 0
+        assert len(list((tmp_path / job).glob("figures/*.png"))) == every

@@ -19,6 +19,7 @@ from jetsieve.processors.histograms import choose
 
 _LABELS = {"mass": "Jet mass [GeV]", "rho": r"$\rho = 2 \ln(m / p_T)$", "pt": "Jet $p_T$ [GeV]"}
 _MOST_TAGGERS = 3
+_COLOURS = COLOURS[2], *COLOURS[:2], *COLOURS[3:]
 
 
 def meant_to_close(result: Result, point: str) -> list[str]:
@@ -82,7 +83,7 @@ def closure(
             100 * view.error,
         )
         own = {
-            "color": COLOURS[(2 + 3 * k) % len(COLOURS)],
+            "color": _COLOURS[k % len(_COLOURS)],
             "label": f"{look['label']}: {_test(view)}",
         }
         points(ax, edges, value, error, own)

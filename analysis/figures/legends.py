@@ -4,13 +4,14 @@ import math
 import weakref
 from dataclasses import dataclass
 
+import numpy as np
 from matplotlib.axes import Axes
 
 from jetsieve.analysis.names import drawn_length, shortened, wrapped
 
-_WIDTH = 80
+_WIDTH = 84
 """Of the axes, in a legend's characters."""
-_MARK = 8
+_MARK = 7
 """The characters that an entry's line and its spaces take."""
 
 
@@ -54,8 +55,9 @@ def redraw_legend(ax: Axes) -> None:
     own = _legends[ax]
     labels = [wrapped(label, _WIDTH - _MARK) for label in shortened(list(entries))]
     size = 11 if len(labels) <= 6 else 10 if len(labels) <= 18 else 8
-    fitting = _WIDTH * 11 // size // (max(map(drawn_length, labels)) + _MARK)
-    columns = max(min(max(own.columns, math.ceil(len(labels) / 5)), fitting), 1)
+    columns = max(own.columns, math.ceil(len(labels) / 5))
+    while columns > 1 and _width(labels, columns) > _WIDTH * 11 / size:
+        columns -= 1
     drawn = ax.legend(
         entries.values(),
         labels,
@@ -73,6 +75,12 @@ def redraw_legend(ax: Axes) -> None:
     drawn.set_in_layout(False)
     share = drawn.get_window_extent().height / ax.get_window_extent().height
     _make_room(ax, own.limits, min(share + 1.04 - own.top, 0.7))
+
+
+def _width(labels: list[str], columns: int) -> int:
+    """In characters."""
+    lengths = np.array_split(list(map(drawn_length, labels)), columns)
+    return sum(int(column.max(initial=0)) + _MARK for column in lengths)
 
 
 def _make_room(ax: Axes, limits: tuple[float, float], share: float) -> None:

@@ -10,7 +10,7 @@ from jetsieve.analysis.figures.captions import literal
 from jetsieve.analysis.figures.legends import legend
 from jetsieve.analysis.figures.style import COLOURS, ratio_panel
 from jetsieve.analysis.roc import Roc
-from jetsieve.analysis.spectrum import Spectrum
+from jetsieve.analysis.spectrum import Spectrum, effective_size
 from jetsieve.execution.result import Names, Result
 from jetsieve.kernels.arrays import Floats
 
@@ -31,8 +31,8 @@ def groups_of(result: Result, datasets: Names) -> list[tuple[str, list[str]]]:
 def largest(spectra: Mapping[str, Spectrum]) -> tuple[dict[str, Spectrum], str | None]:
     """Return the filled spectra that there are colours for, and a title if that is not all."""
     filled = {name: x for name, x in spectra.items() if x and x.above[0, 0] > 0}
-    kept = sorted(filled, key=lambda name: -filled[name].whole[0])[: len(COLOURS)]
-    title = f"The {len(kept)} largest of {len(filled)}. {CHOOSE}"
+    kept = sorted(filled, key=lambda name: -effective_size(filled[name].whole))[: len(COLOURS)]
+    title = f"The {len(kept)} largest samples of {len(filled)}. {CHOOSE}"
     shown = {literal(name): x for name, x in filled.items() if name in kept}
     return shown, title if len(kept) < len(filled) else None
 

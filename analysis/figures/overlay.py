@@ -10,10 +10,12 @@ from matplotlib.axes import Axes
 from matplotlib.collections import Collection
 from matplotlib.colors import to_hex
 from matplotlib.lines import Line2D
+from matplotlib.text import Text
 
 from jetsieve.analysis.figures.captions import literal
 from jetsieve.analysis.figures.legends import redraw_legend
 from jetsieve.analysis.names import listed
+from jetsieve.analysis.rates import BIASED
 from jetsieve.execution.result import Result
 
 _NEUTRAL = ("#000000", "#ffffff")
@@ -48,7 +50,8 @@ def tell_apart(ax: Axes, result: Result, earlier: list[Any], colours: tuple[str,
     for handle, label in zip(*ax.get_legend_handles_labels(), strict=True):
         # An error bar is a tuple of marks, and its first stands for it.
         mark = handle[0] if isinstance(handle, tuple) else handle
-        if mark in new:
+        # What is black, such as a unit Gaussian, is the same for all results.
+        if mark in new and any(_colours_of(mark)):
             labels[mark] = label
     layers.append(_Layer(_names_for(result, len(layers) + 1), labels))
     if len(layers) == 1:
@@ -78,9 +81,10 @@ def _rename(ax: Axes, layers: list[_Layer]) -> None:
             error_bars.get(mark, mark).set_label(f"{label}, {literal(name)}")
     if len({layer.names[0] for layer in layers}) > 1:
         # The caption names the last model alone.
-        lines = ax.get_title("right").split("\n")
-        kept = [x for x in lines if not x.startswith("Model") or "BIASED" in x]
-        ax.set_title("\n".join(kept), loc="right", fontsize=11)
+        for title in ax.findobj(Text):
+            lines = title.get_text().split("\n")
+            if lines[0].startswith("Model ") and BIASED not in " ".join(lines):
+                title.set_text("\n".join(lines[1:]))
 
 
 def _colours_of(mark: Any) -> Iterator[tuple[str, str]]:

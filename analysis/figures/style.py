@@ -14,7 +14,7 @@ from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogFormatter
+from matplotlib.ticker import LogFormatter, MaxNLocator, NullLocator
 
 from jetsieve.analysis.figures import overlay
 from jetsieve.analysis.figures.captions import Labelling, experiment_of
@@ -31,7 +31,9 @@ _OUR_SETTINGS = {
     "figure.figsize": (7.5, 6.0),
     # The second has the characters that the first lacks, such as the prime of Z′.
     "font.family": ["TeX Gyre Heros", "DejaVu Sans"],
-    "mathtext.fallback": "stixsans",
+    "mathtext.default": "regular",
+    # mplhep's own set would be looked up when a notebook shows the figure, outside this style.
+    "mathtext.fontset": "stixsans",
     "font.size": 14,
     "axes.labelsize": 15,
     "axes.linewidth": 1.2,
@@ -77,12 +79,16 @@ def styled(draw: Callable[P, Axes]) -> Callable[P, Axes]:
         options: dict[str, Any] = kwargs
         given, result = options.get("ax"), args[0] if args else options.get("result")
         earlier = overlay.marks_on(given) if given else []
+        limits: tuple[float, ...] = ()
         if given and overlay.is_used(given):
+            limits = given.get_xlim()
             given.autoscale(axis="y")
         with style(options.get("label")):
             ax = draw(*args, **kwargs)
             if isinstance(result, Result):
                 overlay.tell_apart(ax, result, earlier, COLOURS)
+            if limits:
+                ax.set_xlim(min(*limits, *ax.get_xlim()), max(*limits, *ax.get_xlim()))
             _tidy(ax)
         return ax
 
@@ -113,9 +119,11 @@ def _label_log_ticks(axis: Axis, most_decades: float) -> None:
 
     def minor(value: float, place: float) -> str:
         digits = "" if decades() > most_decades else "25" if decades() > 0.9 else "123468"
-        is_labelled = decades() < 0.5 or f"{value:.0e}"[0] in digits
-        return text(value, place) if is_labelled else ""
+        return text(value, place) if f"{value:.0e}"[0] in digits else ""
 
+    if decades() < 0.6:
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(text)
     axis.set_minor_formatter(minor)
 
@@ -134,6 +142,8 @@ def ratio_panel(ax: Axes, label: str) -> Axes:
         ax.set_subplotspec(grid[0])
         panels.append(ax.figure.add_subplot(grid[1], sharex=ax, gid="ratio"))
         panels[0].axhline(1, color="black", linewidth=0.8)
+    else:
+        label = "Ratio within\neach result"
     panel: Axes = panels[0]
     panel.autoscale(axis="y")
     panel.set_xlabel(ax.get_xlabel())

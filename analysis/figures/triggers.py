@@ -24,6 +24,7 @@ from jetsieve.analysis.rates import BIASED, Rates, is_biased, signal_datasets
 from jetsieve.analysis.roc import Roc
 from jetsieve.analysis.spectrum import NothingToShow, edges_of, effective_size, fraction, select
 from jetsieve.execution.result import Names, Result, require_result
+from jetsieve.kernels.arrays import Floats
 from jetsieve.processors.cuts import KINDS, Discriminant
 from jetsieve.processors.histograms import choose
 from jetsieve.processors.pileup_fills import JET_SCORE_PT, PAIR_PT
@@ -81,9 +82,11 @@ def cut_efficiencies(
     result: Result, histogram: str, groups: dict[str, list[str]], ax: Axes | None
 ) -> Axes:
     """Draw the fraction of each group of datasets that passes each cut, in a histogram's bins."""
-    curves, cuts = [], trigger_study.labels(require_result(result, "pileup"), histogram)
+    curves: list[tuple[Floats, Floats, Look]] = []
+    cuts = trigger_study.labels(require_result(result, "pileup"), histogram)
     pairs = itertools.product(cuts, groups.items())
-    for colour, (cut, (name, datasets)) in zip(itertools.cycle(COLOURS), pairs):
+    for cut, (name, datasets) in pairs:
+        colour = COLOURS[len(curves) % len(COLOURS)]
         sums = select(result, histogram, datasets, cut=cut)[1:-1]
         value, error = fraction(sums[:, 1], sums.sum(axis=1))
         value[np.array([effective_size(x) for x in sums.sum(axis=1)]) < FEWEST] = np.nan

@@ -33,7 +33,7 @@ def fitting() -> Iterator[None]:
     pyhf.set_backend("numpy", optimiser)
     try:
         # The minimiser may try a step to negative yields, and then takes it back.
-        with np.errstate(invalid="ignore", divide="ignore"):
+        with np.errstate(all="ignore"):
             yield
     except pyhf.exceptions.FailedMinimization as error:
         raise NoLimitError(f"pyhf's fit failed ({error})") from None

@@ -137,7 +137,10 @@ def _with_cut(model: SearchModel, words: str, notes: list[str]) -> Entry | None:
 
 def _with_no_cut(model: SearchModel, words: str, notes: list[str]) -> Entry | None:
     whole = without_cut(model)
-    return _fit(whole, smooth_workspace(whole), ("all",), words, notes) if whole else None
+    if whole is None:
+        notes.append("A limit with no cut needs simulated QCD, and more bins of mass.")
+        return None
+    return _fit(whole, smooth_workspace(whole), ("all",), words, notes)
 
 
 def _fit(
