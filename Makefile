@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint benchmark gpu
+.PHONY: demo test lint docs benchmark gpu
 
 demo: .venv/.base
 	$(BIN)/jetsieve demo -o demo
@@ -15,6 +15,9 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: .venv/.dev
+	$(BIN)/python tools/reference.py
 
 benchmark: .venv/.dev
 	$(BIN)/python -m benchmarks

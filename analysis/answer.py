@@ -64,8 +64,8 @@ def _of_a_given_cut(summary: Summary, cut: str) -> str:
         kept = text.percent(**own["efficiency"])
         parts.append(f"keeps {kept}% of the signal ({own['denominator']})")
     else:
-        shares = text.by_process(summary, own["pass_fraction"])[:3]
-        parts += [f"keeps {text.percent(**x)}% of {listed([name])}" for name, x in shares]
+        fractions = text.by_process(summary, own["pass_fraction"])[:3]
+        parts += [f"keeps {text.percent(**x)}% of {listed([name])}" for name, x in fractions]
     if "rate_hz" in own:
         parts.append(f"has {_background(own)}")
     return f"Your cut {cut} {' and '.join(parts)}."

@@ -107,8 +107,8 @@ class Closure:
                 np.sqrt(along_pt[k] * along_pt[k + 1]),
                 (along_mass[j] + along_mass[j + 1]) / 2,
             )
-            places = zip(self._axes, (pt, mass, rho_of(mass, pt)), strict=True)
-            self._points = np.ravel_multi_index([axis.index(x) for axis, x in places], shape)
+            positions = zip(self._axes, (pt, mass, rho_of(mass, pt)), strict=True)
+            self._points = np.ravel_multi_index([axis.index(x) for axis, x in positions], shape)
             self._point_weights, self._modes = weights[k, j], errors.at(self.target, mass, pt)
 
     def view(self, against: str) -> View:

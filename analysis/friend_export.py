@@ -71,7 +71,8 @@ def export_friends(result: Result, path: str | Path, overwrite: bool = False) ->
 
     parts = defaultdict(list)
     for part in result.column_parts:
-        if len(table := _table_of(part)):
+        table = _table_of(part)
+        if len(table):
             parts[table["dataset"][0].as_py(), table["file"][0].as_py()].append(part)
     for file, target in zip(files, targets, strict=True):
         tables = [_table_of(part) for part in parts[file.dataset, file.path]]
@@ -128,12 +129,12 @@ def _branches(
     jets = _FileJets(chunk, inputs, result)
     if result.job == "pileup":
         return branches | _pileup_branches(result, jets, rows)
-    event, place = (
+    event, position = (
         _column(rows, "entry").astype(int) - chunk.start,
         _column(rows, "jet").astype(int),
     )
     for name in result.settings["taggers"]:
-        branches[f"{jets.prefix}{name}_score"] = jets.scatter(event, place, _column(rows, name))
+        branches[f"{jets.prefix}{name}_score"] = jets.scatter(event, position, _column(rows, name))
     return branches
 
 
@@ -162,10 +163,10 @@ class _FileJets:
         is_named = bool(separator) and collection.isalnum()
         self.prefix = f"{collection}_" if is_named else "Jet_" if self._levels else ""
 
-    def scatter(self, event: Integers, place: Integers, values: Array) -> Array | ak.Array:
+    def scatter(self, event: Integers, position: Integers, values: Array) -> Array | ak.Array:
         """Return the values at the jets' places in the file, and NaN for all other jets."""
         flat = np.full(self._size, np.nan, values.dtype)
-        flat[(self._levels[0][event] if self._levels else event) + place] = values
+        flat[(self._levels[0][event] if self._levels else event) + position] = values
         return join(self._levels[0], flat) if self._levels else flat
 
 

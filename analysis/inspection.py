@@ -122,7 +122,7 @@ def _pileup(chunk: Chunk, layout: Layout) -> list[str]:
         processor.resolve_file(chunk.source, "", Metadata())
         read_jets(chunk, layout, JetSelection(), fields or None)
 
-    models = [*SHIPPED_MODELS, *[STORED] * ("z" in layout.jets)]
+    models = [*SHIPPED_MODELS, STORED] if "z" in layout.jets else SHIPPED_MODELS
     lines += [
         _verdict(f"--model {name}", functools.partial(feed, name), chunk.source.path)
         for name in models

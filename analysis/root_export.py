@@ -53,8 +53,10 @@ def export_root(result: Result, path: str | Path) -> list[str]:
 def _slices(name: str, histogram: hist.Hist) -> Iterator[tuple[str, hist.Hist]]:
     labelled = [axis for axis in histogram.axes if axis.traits.discrete][: histogram.ndim - 1]
     for labels in itertools.product(*labelled):
-        place = {axis.name: axis.index(label) for axis, label in zip(labelled, labels, strict=True)}
-        part = histogram[place]
+        position = {
+            axis.name: axis.index(label) for axis, label in zip(labelled, labels, strict=True)
+        }
+        part = histogram[position]
         if (part.variances(flow=True) > 0).any():
             folders = (re.sub(r"[^\w.+-]", "_", text) for text in (labels[0], name, *labels[1:]))
             yield "/".join(folders), part

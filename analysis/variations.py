@@ -70,8 +70,8 @@ def _sums(
             weights = filled.sums[:, :, 0] * (
                 scale if factor is None else scale * factor(bins)[:, None]
             )
-            place = group(bins)[:, None] * count + first + np.arange(weights.shape[1])
-            total += np.bincount(place.ravel(), weights.ravel(), total.size).reshape(total.shape)
+            position = group(bins)[:, None] * count + first + np.arange(weights.shape[1])
+            total += np.bincount(position.ravel(), weights.ravel(), total.size).reshape(total.shape)
     return total
 
 

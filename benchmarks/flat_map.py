@@ -1,12 +1,17 @@
 """The flat map against the usual smoothed one: true non-closure on toys, and speed and memory."""
 
+import concurrent.futures
+import functools
 import itertools
+import multiprocessing
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 from scipy.ndimage import gaussian_filter
 
 import jetsieve as js
+from benchmarks.harness import peak_megabytes, seconds, versus, versus_time
 from benchmarks.map_toys import TOYS, Toy, kinematics
 from jetsieve.kernels.arrays import Floats
 
@@ -76,4 +81,40 @@ def closure_rows(seeds: range) -> Iterator[list[str]]:
             flat = js.taggers.Flat("score", side="high").fit(jets)
             ours.append(non_closure(toy, cuts_of(flat, *place, EFFICIENCIES), *place, EFFICIENCIES))
         pairs = zip(np.mean(ours, axis=0), np.mean(usual, axis=0).min(axis=0), strict=True)
-        yield [name, f"{count:,}", *(f"{a:.1%} against {b:.1%} ({b / a:.1f}×)" for a, b in pairs)]
+        columns = zip(*((f"{a:.1%}", f"{b:.1%}", f"{b / a:.1f}×") for a, b in pairs), strict=True)
+        own, theirs, ratios = map(", ".join, columns)
+        yield [f"Non-closure, {name}, {count:,} jets", own, "the usual map", theirs, ratios]
+
+
+def _usual_map(jets):
+    """One binning alone, as a user who knew the best would take it."""
+    rho = 2 * np.log(jets["mass"] / jets["pt"])
+    bins = [np.digitize(x, np.linspace(x.min(), x.max(), 20)) for x in (rho, np.log(jets["pt"]))]
+    quantiles = pd.Series(jets["score"]).groupby(bins).quantile(1 - EFFICIENCIES)
+    return gaussian_filter(quantiles.unstack().fillna(0).to_numpy(), 1)
+
+
+def _streamed(millions):
+    """Return the jets a second, without making them, and this process's peak memory."""
+    batch = jets_of(next(iter(TOYS.values())), 1_000_000, 0)
+    js.taggers.Flat("score", side="high").fit({name: x[:9999] for name, x in batch.items()})
+    batches = (batch | {"score": batch["score"] * (1 - 1e-9 * k)} for k in range(millions))
+    time = seconds(lambda: js.taggers.Flat("score", side="high").fit(batches), 0, warm_up=False)
+    return 1e6 * millions / time, peak_megabytes()
+
+
+def rows():
+    # The map's settings were chosen on the seeds 0 and 1.
+    yield from closure_rows(range(10, 13))
+    for count in (10_000, 1_500_000):
+        jets = jets_of(next(iter(TOYS.values())), count, 20)
+        flat = js.taggers.Flat("score", side="high")
+        ours, theirs = (seconds(functools.partial(fit, jets)) for fit in (flat.fit, _usual_map))
+        yield versus_time(f"Fitting {count:,} jets", ours, "the usual map, for three cuts", theirs)
+    yield versus("`predict`", "jets", count / seconds(functools.partial(flat.predict, jets)))
+    for millions in (1, 100):
+        context = multiprocessing.get_context("spawn")
+        with concurrent.futures.ProcessPoolExecutor(1, context) as process:
+            rate, memory = process.submit(_streamed, millions).result()
+        work, speed = versus(f"Fitting a stream of {millions} million jets", "jets", rate)
+        yield [f"{work}; peak memory", f"{speed}; {memory:.0f} MB"]

@@ -77,6 +77,7 @@ def _dumper(path, count, processor):
     tracks = {
         c.branch[0][7:]: ak.fill_none(padded[k], 0).to_numpy().astype("f4")
         for k, c in names.items()
+        if k in padded.fields
     }
     tracks["valid"], tracks["pt"] = tracks["pt"] > 0, 1e3 * tracks["pt"]
     sizes = ak.num(events.jets).to_numpy()[np.arange(count) % len(events)]

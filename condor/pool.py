@@ -67,9 +67,15 @@ class Queue:
     def _places(self) -> list[tuple[str, ...]]:
         return [("-name", schedd) for schedd in self.schedds] or [()]
 
-    def _ads(self, *place: str, check: bool = True) -> list[Ad]:
+    def _ads(self, *position: str, check: bool = True) -> list[Ad]:
         text = call(
-            "condor_q", *place, *self._constraint, "-json", "-attributes", _ATTRIBUTES, check=check
+            "condor_q",
+            *position,
+            *self._constraint,
+            "-json",
+            "-attributes",
+            _ATTRIBUTES,
+            check=check,
         )
         # Wrappers add lines of their own, and print a list for each schedd.
         return [json.loads(ad) for ad in re.findall(r"^\{$.*?^\}", text, re.MULTILINE | re.DOTALL)]
@@ -77,28 +83,28 @@ class Queue:
     def submit(self, *command: str, cwd: Path) -> None:
         """Run a command that submits jobs of this run, and note where they went."""
         found = re.findall(r"submit jobs to (\S+)", call(*command, cwd=cwd))
-        for place in ((), ("-global",)):
+        for position in ((), ("-global",)):
             # Any one schedd of a large pool may be down.
             found = found or [
-                x["GlobalJobId"].partition("#")[0] for x in self._ads(*place, check=False)
+                x["GlobalJobId"].partition("#")[0] for x in self._ads(*position, check=False)
             ]
         self.schedds = list(dict.fromkeys([*self.schedds, *found]))
 
     def jobs(self) -> list[Ad]:
         """Return the jobs in the queue. A spooled one stays there when it has ended."""
-        return [job for place in self._places() for job in self._ads(*place)]
+        return [job for position in self._places() for job in self._ads(*position)]
 
     def fetch_output(self, folder: Path) -> None:
         """Bring the logs of spooled jobs that have ended back to where they were submitted."""
-        for place in self._places():
-            call("condor_transfer_data", *place, *self._constraint, cwd=folder, check=False)
+        for position in self._places():
+            call("condor_transfer_data", *position, *self._constraint, cwd=folder, check=False)
 
     def remove(self) -> None:
         """Remove the jobs, and wait a little for HTCondor to let go of them."""
         for _ in range(60):
-            for place in self._places():
+            for position in self._places():
                 # It fails when nothing matches, which is what we are waiting for.
-                call("condor_rm", *place, *self._constraint, check=False)
+                call("condor_rm", *position, *self._constraint, check=False)
             if not self.jobs():
                 return
             time.sleep(0.5)

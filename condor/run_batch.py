@@ -63,7 +63,7 @@ def prepare_run(
         tasks = plan.tasks_left(settings.entries_in_a_chunk, 1, batch.job_entries)
         jobs = [
             _job(processor, plan, own, settings, transfer)
-            for own in _share_out(tasks, batch.job_entries)
+            for own in _into_jobs(tasks, batch.job_entries)
         ]
         old_columns = (x for x in (output / COLUMNS).glob("*") if OUR_NAMES.fullmatch(x.name))
         old = (
@@ -76,7 +76,7 @@ def prepare_run(
     return prepared
 
 
-def _share_out(tasks: Iterable[Task], entries: int) -> Iterator[list[Task]]:
+def _into_jobs(tasks: Iterable[Task], entries: int) -> Iterator[list[Task]]:
     own: list[Task] = []
     size = 0
     for task in tasks:
@@ -97,8 +97,8 @@ def _job(
     paths += [file.path for file in files.values()]
     local = dict.fromkeys(path for path in paths if transfer and "://" not in path)
     copies = {path: plain_name(number, path) for number, path in enumerate(local)}
-    places = {number: place for place, number in enumerate(files)}
-    own = [replace(task, number=places[task.number], copies=copies) for task in tasks]
+    positions = {number: position for position, number in enumerate(files)}
+    own = [replace(task, number=positions[task.number], copies=copies) for task in tasks]
     datasets = dict.fromkeys(file.dataset for file in files.values())
     empty = replace(
         plan.result,

@@ -41,22 +41,22 @@ class _Delivery(WorkerPlugin):  # type: ignore[misc]
         self._pickled = to_bytes(processor)
         self._processor: Reader | None = None
 
-    def processor(self, place: str) -> Reader:
+    def processor(self, position: str) -> Reader:
         with _unpickling:
             if self._processor is None:
-                self._processor = from_bytes(self._pickled, place)
+                self._processor = from_bytes(self._pickled, position)
             return self._processor
 
 
 def _call(delivery: str, task: bytes) -> Any:
     """Our own errors come back as values, or every worker would log them with a traceback."""
     worker = get_worker()
-    plugin, place = worker.plugins[delivery], f"The worker at {worker.address}"
+    plugin, position = worker.plugins[delivery], f"The worker at {worker.address}"
     try:
         _compare(worker.address, {name: versions()[name] for name in _COMPARED}, plugin.versions)
-        function, item = from_bytes(task, place)
-        with naming_missing_modules(place):
-            return function(plugin.processor(place), item)
+        function, item = from_bytes(task, position)
+        with naming_missing_modules(position):
+            return function(plugin.processor(position), item)
     except JetsieveError as error:
         return error
 

@@ -121,11 +121,11 @@ class Ledger:
         """What could not be read. `entries` is None for a file that would not open."""
         found: list[dict[str, Any]] = []
         for file in self.files:
-            place = {"dataset": file.dataset, "file": file.path}
+            position = {"dataset": file.dataset, "file": file.path}
             if file.error:
-                found.append(place | {"entries": None, "reason": file.error})
+                found.append(position | {"entries": None, "reason": file.error})
             for start, stop, reason in file.failed:
-                found.append(place | {"entries": [start, stop], "reason": reason})
+                found.append(position | {"entries": [start, stop], "reason": reason})
         return found
 
     def by_dataset(self) -> dict[str, list[FileRecord]]:

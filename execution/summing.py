@@ -58,8 +58,8 @@ class Driver:
             raise
         finally:
             last_opened.close()
-        for place in sorted(self._tables):
-            self._result.column_parts += self._tables[place]
+        for position in sorted(self._tables):
+            self._result.column_parts += self._tables[position]
 
     def checkpoint(self, now: bool = True) -> None:
         if self._folder and self._in_step:

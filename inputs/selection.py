@@ -33,11 +33,11 @@ def _sort_by_pt(
 ) -> None:
     # Files are nearly always in order, and then an insertion sort is a single pass.
     for start in range(offsets[event] + 1, offsets[event + 1]):
-        jet, place = index[start], start
-        while place > offsets[event] and pt[index[place - 1]] < pt[jet]:
-            index[place] = index[place - 1]
-            place -= 1
-        index[place] = jet
+        jet, position = index[start], start
+        while position > offsets[event] and pt[index[position - 1]] < pt[jet]:
+            index[position] = index[position - 1]
+            position -= 1
+        index[position] = jet
 
 
 _sort_each = ForEach(_sort_by_pt, grain=500_000)

@@ -85,10 +85,10 @@ def prefetch(_: Any, array: Any, row: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         fields = context.make_array(signature.args[0])(context, builder, values[0])
         offset = builder.mul(values[1], builder.extract_value(fields.strides, 0))
-        place = cgutils.pointer_add(builder, fields.data, offset, cgutils.voidptr_t)
+        position = cgutils.pointer_add(builder, fields.data, offset, cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         # For reading, into all levels of the data cache.
-        builder.call(function, [place, *map(cgutils.int32_t, (0, 3, 1))])
+        builder.call(function, [position, *map(cgutils.int32_t, (0, 3, 1))])
 
     return numba.types.void(array, numba.types.int64), generate

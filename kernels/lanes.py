@@ -162,8 +162,8 @@ def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     def line(which: int, first: Any, second: Any, number: int) -> Any:
         kind = signature.args[which]
         array = context.make_array(kind)(context, builder, values[which])
-        place = [builder.add(first, first.type(number)), second]
-        pointer = cgutils.get_item_pointer(context, builder, kind, array, place)
+        position = [builder.add(first, first.type(number)), second]
+        pointer = cgutils.get_item_pointer(context, builder, kind, array, position)
         return builder.bitcast(pointer, _vector_of(kind.dtype).as_pointer())
 
     lines = [builder.load(line(0, row, column, k), align=4) for k in range(WIDTH)]
@@ -235,13 +235,13 @@ def _access(context: Any, builder: Any, signature: Any, values: Any, lanes: Any)
         for lane in range(WIDTH):
             slot = cgutils.alloca_once_value(builder, lanes)
             with builder.if_then(builder.icmp_signed(">", size, size.type(lane))):
-                place = cgutils.int32_t(lane)
+                position = cgutils.int32_t(lane)
                 if is_load:
                     builder.store(
-                        builder.insert_element(lanes, builder.load(pointer(lane)), place), slot
+                        builder.insert_element(lanes, builder.load(pointer(lane)), position), slot
                     )
                 else:
-                    builder.store(builder.extract_element(lanes, place), pointer(lane))
+                    builder.store(builder.extract_element(lanes, position), pointer(lane))
             lanes = builder.load(slot)
         return lanes
     short = builder.trunc(size, cgutils.int32_t)

@@ -193,14 +193,14 @@ def _integrate_around(
         _set_state(reals, k, doubled(nothing))
     _set_state(reals, 1, doubled(_gaussian(x)) * (gain * weight * _GRID_WEIGHT))
     jets, scale, density = 1, 0, nothing
-    for place in range(near):
-        part = integers[place, _NEAR]
+    for position in range(near):
+        part = integers[position, _NEAR]
         inverse = parts[part, _INVERSE]
         height = min(gain * beam * parts[part, _WEIGHT] * inverse, _MAX_HEIGHT)
         pull = multiply_add(x, width * inverse, (mean - parts[part, _MEAN]) * inverse)
         density = multiply_add(_gaussian(pull), height, density)
         # A jet's Gaussians follow each other in the list, so this is its last.
-        is_last = int64(integers[place + 1, _NEAR_JET] != integers[place, _NEAR_JET])
+        is_last = int64(integers[position + 1, _NEAR_JET] != integers[position, _NEAR_JET])
         # A CPU could not foresee a branch here, and a ratio of zero changes nothing.
         ratio = multiply_add(density, factor, floor)
         ratio = where_less(ratio, _MAX_RATIO, ratio, _MAX_RATIO) * is_last

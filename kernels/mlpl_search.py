@@ -165,17 +165,17 @@ def _guess(
     integers[0, _MEMBER] = anchor
     bound = all_but_one = value
     for depth in span(1, n + 1):
-        highest, place = -math.inf, uint64(0)
+        highest, position = -math.inf, uint64(0)
         for k in span(0, size):
             gain = reals[k, _GAIN]
-            place = k if gain > highest else place
+            position = k if gain > highest else position
             highest = gain if gain > highest else highest
         if depth == n:
             return value, z, all_but_one + highest, all_but_one
-        jet = integers[place, _CANDIDATE]
+        jet = integers[position, _CANDIDATE]
         size -= 1
-        integers[place, _CANDIDATE] = integers[size, _CANDIDATE]
-        reals[place, _GAIN] = reals[size, _GAIN]
+        integers[position, _CANDIDATE] = integers[size, _CANDIDATE]
+        reals[position, _GAIN] = reals[size, _GAIN]
         integers[depth, _MEMBER] = jet
         z, variance, value = join((z, variance, value), _jet(reals, jet))
         all_but_one, bound = bound, bound + highest
@@ -222,19 +222,19 @@ def _search(
     """Go depth first through the shortlist. A jet adds at most its height, and heights fall."""
     z, variance, value = _jet(reals, anchor)
     integers[0, _MEMBER] = anchor
-    depth, place = 1, 0
+    depth, position = 1, 0
     while depth > 0 and steps >= 0:
         steps -= 1
         missing = n - depth
-        jet = integers[min(place, size - 1), _CANDIDATE]
-        if place + missing > size or value + _heights(reals, jet, missing) <= best:
+        jet = integers[min(position, size - 1), _CANDIDATE]
+        if position + missing > size or value + _heights(reals, jet, missing) <= best:
             depth -= 1
             z, variance = reals[depth, _GROUP_Z], reals[depth, _GROUP_VARIANCE]
-            value, place = reals[depth, _GROUP_VALUE], integers[depth, _PLACE] + 1
+            value, position = reals[depth, _GROUP_VALUE], integers[depth, _PLACE] + 1
             continue
         new_z, new_variance, new_value = join((z, variance, value), _jet(reals, jet))
         if new_value + _heights(reals, jet + 1, missing - 1) > best:
-            integers[depth, _MEMBER], integers[depth, _PLACE] = jet, place
+            integers[depth, _MEMBER], integers[depth, _PLACE] = jet, position
             if missing == 1:
                 best, best_z = new_value, new_z
                 _keep_group(integers, n)
@@ -243,7 +243,7 @@ def _search(
                 reals[depth, _GROUP_VALUE] = value
                 z, variance, value = new_z, new_variance, new_value
                 depth += 1
-        place += 1
+        position += 1
     return best, best_z, steps
 
 

@@ -77,14 +77,14 @@ def _square_of(x: float, y: float, grid: tuple[float, float, float, float]) -> i
 
 @formula
 def _regress(
-    place: tuple[float, float],
+    position: tuple[float, float],
     grid: tuple[float, float, float, float],
     offsets: Integers,
     candidates: Floats,
     k: int,
     ties_as_nan: bool,
 ) -> float:
-    x, y = place
+    x, y = position
     square = _square_of(x, y, grid)
     last, last_row = -1.0, np.uint64(0)
     weights = total = 0.0

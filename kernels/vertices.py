@@ -76,9 +76,9 @@ def _find_seed(seeds: Floats, row: int, tracks: Tracks, jet: int, votes: Floats)
             own += closeness(own_z, tracks, voter, SLACK) * momentum(tracks, voter)
         store(votes, first, stop, own)
         # Ties go to the lower z, so that the order of the tracks does not matter.
-        highest, place = lane_max(own), at_highest(own, own_z)
-        if highest > most or (highest == most and place < centre):
-            most, centre = highest, place
+        highest, position = lane_max(own), at_highest(own, own_z)
+        if highest > most or (highest == most and position < centre):
+            most, centre = highest, position
     for first in range(start, stop, WIDTH):
         distance = load(z, first, stop, 0) - centre
         far = where_less(distance * distance, 1, 0, load(votes, first, stop, 0))

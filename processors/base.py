@@ -73,7 +73,7 @@ class RunnerHistograms(LazyHistograms):
         return total
 
 
-class _Entries(NamedTuple):
+class _EntryRange(NamedTuple):
     identity: str
     path: str
     start: int
@@ -86,7 +86,7 @@ class ChunksRead:
 
     records: tuple[tuple[str, DatasetRecord], ...]
     """Each record that differs from the others, with the name of a file that gave it."""
-    entries: tuple[_Entries, ...]
+    entries: tuple[_EntryRange, ...]
 
     def __add__(self, other: "ChunksRead") -> "ChunksRead":
         known = [record for _, record in self.records]
@@ -113,10 +113,10 @@ class Processor(Job[E], ProcessorABC):  # type: ignore[misc]
         chunk = Chunk(source, first_entry=metadata.get("entrystart", 0))
         sums = Sums(self.binnings(shared))
         tables = self.add(self.load(chunk, self.narrow(offered, shared)), sums)
-        entries: tuple[_Entries, ...] = ()
+        entries: tuple[_EntryRange, ...] = ()
         if "entrystop" in metadata:
             identity = f"{metadata.get('fileuuid') or path} {metadata.get('treename')}"
-            entries = (_Entries(identity, path, metadata["entrystart"], metadata["entrystop"]),)
+            entries = (_EntryRange(identity, path, metadata["entrystart"], metadata["entrystop"]),)
         return {
             "histograms": RunnerHistograms(sums.binnings, {dataset: sums.contents()}),
             "counts": {dataset: dict(sums.counts)},
@@ -162,7 +162,7 @@ def _said_of(dataset: str, metadata: Mapping[str, Any]) -> Metadata:
     return read_metadata(dataset, said)
 
 
-def _refuse_overlaps(entries: tuple[_Entries, ...]) -> None:
+def _refuse_overlaps(entries: tuple[_EntryRange, ...]) -> None:
     ordered = sorted(entries, key=lambda x: (x.identity, x.start))
     for before, after in itertools.pairwise(ordered):
         if before.identity == after.identity and after.start < before.stop:

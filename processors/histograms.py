@@ -66,7 +66,8 @@ def choose(what: str, wanted: str | Iterable[str] | None, known: Iterable[str]) 
 
 def require_room(name: str, shape: Sequence[int]) -> None:
     """Refuse a dense histogram that is too large."""
-    if (size := _BYTES_A_BIN * math.prod(shape)) > MOST_BYTES:
+    size = _BYTES_A_BIN * math.prod(shape)
+    if size > MOST_BYTES:
         raise InputError(
             f"The histogram {name} would take {size / 2**30:.1f} GB. Take a part of it, as in "
             f"result.histogram({name!r}, datasets=[...], variations=[...])."
@@ -110,10 +111,10 @@ def to_hist(
                 blocks[block] = _rebinned(filled, binning.axes_of(block), axes), filled.sums
             bins, sums = blocks[block]
             own = sums[:, 0 if block == NOMINAL else binning.variations.index(variation) - 1]
-            place = (row, column) if binning.variations else (row,)
+            position = (row, column) if binning.variations else (row,)
             for power, target in enumerate((view.value, view.variance)):
                 dense = np.bincount(bins, own[:, power], math.prod(shape[2:]))
-                target[place] = dense.reshape(shape[2:]) * scale ** (power + 1)
+                target[position] = dense.reshape(shape[2:]) * scale ** (power + 1)
     return histogram
 
 

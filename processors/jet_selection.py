@@ -29,7 +29,7 @@ class SelectedJets:
     event: Integers
     """Its event in the chunk."""
     position: Integers
-    """Its place among that event's jets in the file."""
+    """Its position among that event's jets in the file."""
     jet_class: Integers
     """An index into `CLASSES`."""
     weight: Floats
@@ -37,7 +37,7 @@ class SelectedJets:
     counts: dict[str, Count]
     """Of the jets that were read, left out and kept."""
     rows: Integers
-    """Its place in `table`."""
+    """Its position in `table`."""
     table: dict[str, Any]
     """The columns of all jets, selected or not."""
     kept: Mask

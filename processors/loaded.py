@@ -37,7 +37,7 @@ class Loaded:
     factors: Floats | None = None
     """(events, variations) on the nominal weight, if there are any variations."""
     shift: int | None = None
-    """Under a shift, its place among the variations and shifts."""
+    """Under a shift, its position among the variations and shifts."""
     shifted: Sequence["Loaded"] = ()
     """The same chunk under each shift."""
     given_record: DatasetRecord | None = None
@@ -87,8 +87,8 @@ def load_chunk(
         if record.is_simulation:
             factors = [calls.factor(user.variation_key(k), x) for k, x in user.variations.items()]
             shifted = [
-                replace(_load(calls.shifted(name), record, branches, user, mask), shift=place)
-                for place, name in enumerate(user.shifts, len(factors))
+                replace(_load(calls.shifted(name), record, branches, user, mask), shift=position)
+                for position, name in enumerate(user.shifts, len(factors))
             ]
         else:
             # Collision data is the same under every variation.

@@ -73,10 +73,10 @@ def _together(
     """Work on every jet that any of the group selects, and give each its own of those."""
     loaded, first = group[0]
     layout, chosen = loaded.record.layout, first.chosen
-    places: list[Integers | None] = [None]
+    positions: list[Integers | None] = [None]
     if len(group) > 1:
         before, chosen = compact(functools.reduce(np.bitwise_or, (x.kept for _, x in group)))
-        places = [before.take(read.chosen) for _, read in group]
+        positions = [before.take(read.chosen) for _, read in group]
 
     given, lost = read_tracks(layout, first.rows, first.columns, chosen, fields)
     tracks, not_finite = select_tracks(model, given, first.columns["eta"].take(chosen))
@@ -96,13 +96,13 @@ def _together(
     inputs = [{x: group[k][1].columns[x].take(chosen) for x in ("pt", "eta")} for k in runs]
     estimates = dict(zip(runs, checked_estimates(model, inputs, tracks), strict=True))
     found = []
-    for k, ((_, read), place) in enumerate(zip(group, places, strict=True)):
+    for k, ((_, read), position) in enumerate(zip(group, positions, strict=True)):
         estimate, own_summary, associated = estimates.get(k, estimates[0]), summary, None
-        if place is not None:
-            estimate, own_summary = estimate.take(place), summary.take(place)
+        if position is not None:
+            estimate, own_summary = estimate.take(position), summary.take(position)
         if association is not None:
             own = Lists(tracks.offsets, {name: tracks[name] for name in TRACK_FIELDS})
-            own = own if place is None else own.take(place)
+            own = own if position is None else own.take(position)
             associated = association.apply(read.jets, own, read.most_jets)
         found.append((estimate, own_summary, associated))
     return found

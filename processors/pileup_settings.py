@@ -103,7 +103,8 @@ class PileupSettings(ProcessorSettings, RateSettings, VertexPrior, JetSelection)
             raise InputError(f"Only the likelihood ratio uses {min(unused)}. Give --llr too.")
         if self.association == () and self.association_model:
             raise InputError("Nothing would use the association_model. Give an association too.")
-        if len(sources := [name for name in RATE_SOURCES if getattr(self, name)]) > 1:
+        sources = [name for name in RATE_SOURCES if getattr(self, name)]
+        if len(sources) > 1:
             raise InputError(f"{' and '.join(sources)} would each give a rate. Choose one.")
         if self.target_rate and not sources:
             raise InputError(
@@ -116,7 +117,8 @@ class PileupSettings(ProcessorSettings, RateSettings, VertexPrior, JetSelection)
                 raise InputError(f"A {name} is given twice in {list(given)}. Keep one.")
         thresholds = [*self.thresholds, *(x.threshold for x in terms if x.threshold is not None)]
         thresholds += [x.least for x in terms if x.discriminant.kind == "pt"]
-        if (lowest := min(thresholds, default=self.min_pt)) < self.min_pt:
+        lowest = min(thresholds, default=self.min_pt)
+        if lowest < self.min_pt:
             raise InputError(
                 f"A threshold of {lowest:g} GeV is below that of the jets, {self.min_pt:g} GeV. "
                 "Lower --min-pt."

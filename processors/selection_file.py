@@ -69,8 +69,10 @@ class SelectionFile:
 
     def on_this_machine(self, names: Sequence[str]) -> "SelectionFile":
         """Return it as it is if its data files are in place. Otherwise run a copy among them."""
-        places = {self.path.parent / name: content for name, content in self.carried.items()}
-        if all(place.is_file() and place.read_bytes() == x for place, x in places.items()):
+        positions = {self.path.parent / name: content for name, content in self.carried.items()}
+        if all(
+            position.is_file() and position.read_bytes() == x for position, x in positions.items()
+        ):
             return self
         folder = Path(tempfile.mkdtemp(prefix="jetsieve-"))
         for name, content in self.carried.items():
@@ -143,10 +145,10 @@ def _refuse_near_misses(path: Path, namespace: dict[str, Any], names: Sequence[s
 def _is_neighbour(name: str, module: object, folder: Path) -> bool:
     top = folder / name.partition(".")[0]
     attributes = getattr(module, "__dict__", {})
-    places = [attributes.get("__file__"), *attributes.get("__path__", ())]
+    positions = [attributes.get("__file__"), *attributes.get("__path__", ())]
     return top.name not in ("jetsieve", "__main__") and any(
-        Path(place) == top.with_suffix(".py") or Path(place).is_relative_to(top)
-        for place in filter(None, places)
+        Path(position) == top.with_suffix(".py") or Path(position).is_relative_to(top)
+        for position in filter(None, positions)
     )
 
 

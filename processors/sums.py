@@ -36,7 +36,7 @@ class Weights:
     event: Integers | None = None
     """With `factors`, each entry's row of them."""
     shift: int | None = None
-    """If the entries are a shift's, its place among the variations. They then go only there."""
+    """If the entries are a shift's, its position among the variations. They then go only there."""
 
     def take(self, index: Integers) -> "Weights":
         event = None if self.event is None else self.event.take(index)
@@ -80,10 +80,10 @@ class Fills(abc.ABC):
         if VARIED not in binning.blocks or (weights.factors is None and weights.shift is None):
             return
         ordered = ordered.copy()
-        for place, axis in enumerate(binning.axes):
+        for position, axis in enumerate(binning.axes):
             if isinstance(axis, ScoreBins) and not binning.stays_fine:
                 to_wide = device_of(weights.nominal).constant(axis.to_wide)
-                ordered[place] = to_wide.take(ordered[place])
+                ordered[position] = to_wide.take(ordered[position])
         self._fill_block(name, VARIED, ordered, weights, where)
 
     @abc.abstractmethod

@@ -39,7 +39,7 @@ class Detector(Settings):
     subjet_radius: PositiveFloat = 0.2
     """Radius of the kt subjets by which large-radius jets are trimmed."""
     trim_fraction: float = Field(0.05, ge=0, lt=1)
-    """Trimming drops subjets with less than this share of the jet's pT."""
+    """Trimming drops subjets with less than this fraction of the jet's pT."""
 
     @model_validator(mode="before")
     @classmethod

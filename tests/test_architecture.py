@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-import jetsieve as js
+from tools.reference import PAGES
 
 ROOT = Path(__file__).parents[1]
 SHARED = {"errors", "settings", "atomic", "progress"}
@@ -76,9 +76,8 @@ def test_no_modules_import_each_other_in_a_circle():
     graphlib.TopologicalSorter(imports).prepare()
 
 
-def test_every_public_name_exists_and_is_in_the_reference():
-    reference = (ROOT / "docs/reference.md").read_text()
-    for module, prefix in ((js, "js."), (js.plot, ""), (js.taggers, "")):
-        for name in module.__all__:
-            assert getattr(module, name)
-            assert f"`{prefix}{name}" in reference
+@pytest.mark.parametrize("name", PAGES)
+def test_the_reference_is_that_of_the_docstrings_and_explains_everything(name):
+    text = PAGES[name]()
+    assert (ROOT / "docs" / name).read_text() == text, "Run `make docs`."
+    assert [line for line in text.splitlines() if line.endswith("|  |")] == []

@@ -30,8 +30,12 @@ def _looks(results: Results) -> list[Look]:
     looks: list[Look] = []
     for colour, (name, result) in zip(itertools.cycle(COLOURS), results.items()):
         model = f" ({result.settings['model']})" if result.job == "pileup" else ""
-        marks = ", BIASED" * is_biased(result) + ", INCOMPLETE" * (not result.complete)
-        looks.append({"label": literal(name + model + marks), "color": colour})
+        words = name + model
+        if is_biased(result):
+            words += ", BIASED"
+        if not result.complete:
+            words += ", INCOMPLETE"
+        looks.append({"label": literal(words), "color": colour})
     return looks
 
 

@@ -70,7 +70,16 @@ def _limit_band(
 def rejection_vs_jsd(
     result: Result, names: Names = None, *, ax: Axes | None = None, label: Labelling = None
 ) -> Axes:
-    """The summary: up and to the right is better. Lines join the points of a scan in λ or α."""
+    """Draw each tagger's rejection against its 1/JSD, at 50% of the signal.
+
+    Up and to the right is better. Lines join the points of a scan in λ or α.
+
+    Args:
+        result: Of a decorrelation run.
+        names: The taggers. By default, all.
+        ax: The axes to draw on. By default, new ones.
+        label: The experiment's, as for `Label`.
+    """
     study = Spectra(result)
     about, found = study.taggers, {}
     for name, look in looks_of(result, names, scans=True).items():
@@ -136,6 +145,14 @@ def rejection_vs_jsd(
 def jsd_vs_efficiency(
     result: Result, names: Names = None, *, ax: Axes | None = None, label: Labelling = None
 ) -> Axes:
+    """Draw how much each tagger sculpts the mass, against the background's efficiency.
+
+    Args:
+        result: Of a decorrelation run.
+        names: The taggers. By default, all but the further points of a scan.
+        ax: The axes to draw on. By default, new ones.
+        label: The experiment's, as for `Label`.
+    """
     study = Spectra(result)
     if not effective_size(study.jets("background").sum(axis=0)):
         raise NothingToShow("The result has no background jets.")
@@ -164,7 +181,16 @@ def robustness(
     ax: Axes | None = None,
     label: Labelling = None,
 ) -> Axes:
-    """The `rejection` or `jsd` in ranges of `pt` or `npv`, each cut at its own 50% of signal."""
+    """Draw a figure of merit in ranges of pT or of vertices, each cut at its own 50% of signal.
+
+    Args:
+        result: Of a decorrelation run.
+        metric: `rejection` or `jsd`.
+        against: `pt` or `npv`.
+        names: The taggers. By default, all but the further points of a scan.
+        ax: The axes to draw on. By default, new ones.
+        label: The experiment's, as for `Label`.
+    """
     if metric not in ("rejection", "jsd") or against not in ("pt", "npv"):
         raise InputError("The metric is rejection or jsd, and it is drawn against pt or npv.")
     study, curves = Spectra(result), []
@@ -180,7 +206,9 @@ def robustness(
                 continue
             if metric == "rejection":
                 row[:2] = point.rejection[0], point.error[0]
-            elif (x := part.sculpting_at_working_point(point.position[0]))["jsd"] > 0:
+                continue
+            x = part.sculpting_at_working_point(point.position[0])
+            if x["jsd"] > 0:
                 row[:] = 1 / x["jsd"], x["jsd_error"] / x["jsd"] ** 2, 1 / x["jsd_limit"]
         if np.isfinite(found[:, 0]).sum() > 1:
             curves.append((found, look))

@@ -55,9 +55,9 @@ def event(
     prediction = predict(z_model, one, "cpu")
     best = mlpl(prediction.z, prediction.sigma, n, m)
     ax = axes_or_new(ax)
-    places = np.append(ak.ravel(one.tracks.z).to_numpy(), prediction.z[0].to_numpy())
-    places = places.clip(-_REACH, _REACH)
-    ends = places.min() - 10, places.max() + 10
+    positions = np.append(ak.ravel(one.tracks.z).to_numpy(), prediction.z[0].to_numpy())
+    positions = positions.clip(-_REACH, _REACH)
+    ends = positions.min() - 10, positions.max() + 10
     for row, (jet, mixture) in enumerate(zip(one[0], prediction.mixture[0], strict=True)):
         chosen = row in best.jets[0].tolist()
         colour = COLOURS[0] if chosen else COLOURS[8]

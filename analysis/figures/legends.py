@@ -73,8 +73,8 @@ def redraw_legend(ax: Axes) -> None:
     )
     # Otherwise the layout would squeeze the axes to make room for it.
     drawn.set_in_layout(False)
-    share = drawn.get_window_extent().height / ax.get_window_extent().height
-    _make_room(ax, own.limits, min(share + 1.04 - own.top, 0.7))
+    fraction = drawn.get_window_extent().height / ax.get_window_extent().height
+    _make_room(ax, own.limits, min(fraction + 1.04 - own.top, 0.7))
 
 
 def _width(labels: list[str], columns: int) -> int:
@@ -83,7 +83,7 @@ def _width(labels: list[str], columns: int) -> int:
     return sum(int(column.max(initial=0)) + _MARK for column in lengths)
 
 
-def _make_room(ax: Axes, limits: tuple[float, float], share: float) -> None:
+def _make_room(ax: Axes, limits: tuple[float, float], fraction: float) -> None:
     scale = ax.yaxis.get_transform()
     low, high = scale.transform(limits)
-    ax.set_ylim(*scale.inverted().transform([low, low + (high - low) / (1 - share)]))
+    ax.set_ylim(*scale.inverted().transform([low, low + (high - low) / (1 - fraction)]))

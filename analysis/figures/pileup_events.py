@@ -86,7 +86,8 @@ def roc(
     names = choose("discriminant", names or None, pileup.discriminants(result))
     looks = [_look_of(result, name) for name in names]
     curves = [pileup.roc(result, name, np.linspace(0.5, 0.998, 167), datasets) for name in names]
-    reference = names.index(main) if (main := headline(result)[0]) in names else 0
+    main = headline(result)[0]
+    reference = names.index(main) if main in names else 0
     ax = axes_or_new(ax)
     roc_curves(ax, list(zip(curves, looks, strict=True)), reference)
     pileup_caption(ax, result, f"Events with {result.settings['signal_jets']} or more jets", label)
@@ -126,6 +127,13 @@ def distribution(
     """Draw a discriminant for signal, for background, and for each process that is neither.
 
     The legend gives the fraction of events that lies below the axis.
+
+    Args:
+        result: Of a pile-up run.
+        name: A discriminant, such as `llr_4_all`. By default, the last MLPL.
+        datasets: Datasets or processes, or globs of them. By default, all.
+        ax: The axes to draw on. By default, new ones.
+        label: The experiment's, as for `Label`.
     """
     name = name or headline(result)[0]
     words = _look_of(result, name)["label"]
@@ -155,9 +163,14 @@ def pass_fraction(
     ax: Axes | None = None,
     label: Labelling = None,
 ) -> Axes:
-    """Draw the fraction of each process's selected events that pass, against the cut.
+    """Draw the fraction of each process's selected events that pass a cut. This needs no truth.
 
-    This needs no truth.
+    Args:
+        result: Of a pile-up run.
+        name: A discriminant, such as `llr_4_all`. By default, the last MLPL.
+        datasets: Datasets or processes, or globs of them. By default, all.
+        ax: The axes to draw on. By default, new ones.
+        label: The experiment's, as for `Label`.
     """
     name = name or headline(result)[0]
     words = _look_of(result, name)["label"]
@@ -187,9 +200,16 @@ def efficiency(
     ax: Axes | None = None,
     label: Labelling = None,
 ) -> Axes:
-    """Signal and background efficiency at one cut, against `pileup` or the n-th jet's `pt`.
+    """Draw the efficiency of one cut for signal and background, or that of the run's own cuts.
 
-    For a run with a trigger or cuts, those are drawn, unless you name discriminants.
+    Args:
+        result: Of a pile-up run.
+        against: `pileup`, or `pt` for the n-th jet's.
+        names: Discriminants. By default, the run's cuts, or else one of each kind.
+        working_point: The signal efficiency at which a discriminant is cut.
+        datasets: Datasets or processes, or globs of them. By default, all.
+        ax: The axes to draw on. By default, new ones.
+        label: The experiment's, as for `Label`.
     """
     if against not in ("pileup", "pt"):
         raise InputError(f"Cannot plot against {against}: choose pileup or pt.")

@@ -48,7 +48,14 @@ def _finish(ax: Axes, result: Result, label: Labelling, title: str | None) -> Ax
 def pulls(
     result: Result, *, datasets: Names = None, ax: Axes | None = None, label: Labelling = None
 ) -> Axes:
-    """The error over the predicted σ for each process, beside a unit Gaussian."""
+    """Draw the error in z over the predicted σ for each process, beside a unit Gaussian.
+
+    Args:
+        result: Of a pile-up run with truth.
+        datasets: Datasets or processes, or globs of them. By default, all.
+        ax: The axes to draw on. By default, new ones.
+        label: The experiment's, as for `Label`.
+    """
     spectra, title = _by_process(result, "pull", datasets)
     edges = np.linspace(-PULL_RANGE, PULL_RANGE, 51)
     ax = axes_or_new(ax)
@@ -75,7 +82,14 @@ def pulls(
 def residuals(
     result: Result, *, datasets: Names = None, ax: Axes | None = None, label: Labelling = None
 ) -> Axes:
-    """The error in z for each process, on an axis that is logarithmic on both sides."""
+    """Draw the error in z for each process, on an axis that is logarithmic on both sides.
+
+    Args:
+        result: Of a pile-up run with truth.
+        datasets: Datasets or processes, or globs of them. By default, all.
+        ax: The axes to draw on. By default, new ones.
+        label: The experiment's, as for `Label`.
+    """
     spectra, title = _by_process(result, "residual", datasets, estimator="dipz")
     ax, scale = axes_or_new(ax), 0.03
     edges = scale * np.sinh(np.linspace(-10, 10, 61))
@@ -89,8 +103,9 @@ def residuals(
             density=True,
         )
     ax.set_xscale("asinh", linear_width=scale)
+    ticks = [-100, -10, -1, -0.1, 0, 0.1, 1, 10, 100]
     ax.set_xticks(
-        ticks := [-100, -10, -1, -0.1, 0, 0.1, 1, 10, 100],
+        ticks,
         [f"{x:g}".replace("-", "−") for x in ticks],
     )
     ax.set(
@@ -111,7 +126,15 @@ def predictions(
     ax: Axes | None = None,
     label: Labelling = None,
 ) -> Axes:
-    """The predicted `z` or `sigma` for each process. This needs no truth."""
+    """Draw the jets' predicted z or σ for each process. This needs no truth.
+
+    Args:
+        result: Of a pile-up run.
+        of: `z` or `sigma`.
+        datasets: Datasets or processes, or globs of them. By default, all.
+        ax: The axes to draw on. By default, new ones.
+        label: The experiment's, as for `Label`.
+    """
     choose("prediction", of, ("z", "sigma"))
     spectra, title = _by_process(result, f"jet_{of}", datasets)
     ax = axes_or_new(ax)
@@ -133,7 +156,15 @@ def resolution(
     ax: Axes | None = None,
     label: Labelling = None,
 ) -> Axes:
-    """The median and the 90th percentile of the error against `pt`, `eta` or `tracks`."""
+    """Draw the median and the 90th percentile of the error in z, for the model and baselines.
+
+    Args:
+        result: Of a pile-up run with truth.
+        against: `pt`, `eta` or `tracks`.
+        datasets: Datasets or processes, or globs of them. By default, all.
+        ax: The axes to draw on. By default, new ones.
+        label: The experiment's, as for `Label`.
+    """
     if against not in JET_AXES:
         raise InputError(f"Cannot plot against {against}: choose from {', '.join(JET_AXES)}.")
     require_result(result, "pileup")

@@ -48,14 +48,14 @@ def templates(
         label: The experiment's, as for `Label`.
     """
     found = read_processes(result, tagger, background_efficiency)
-    place, edges = REGIONS.index(choose("region", region, REGIONS)[0]), found.mass_edges
+    position, edges = REGIONS.index(choose("region", region, REGIONS)[0]), found.mass_edges
     pts = range(len(found.pt_edges) - 1)
     if pt_bin is not None and pt_bin not in pts:
         raise InputError(f"There is no pT bin {pt_bin}. Choose from 0 to {pts[-1]}.")
     pts = pts if pt_bin is None else pts[pt_bin : pt_bin + 1]
 
     def spectrum(values: Floats) -> Floats:
-        summed: Floats = values[place, pts].sum(axis=0)
+        summed: Floats = values[position, pts].sum(axis=0)
         return summed
 
     backgrounds = sorted(found.backgrounds.values(), key=lambda x: spectrum(x.nominal).sum())
@@ -195,7 +195,8 @@ def limits(found: Mapping[str, Any], *, ax: Axes | None = None, label: Labelling
     for k, colour, words in ((0, "#85d1fb", "±2σ"), (1, "#ffdf7f", "±1σ")):
         low, high = (np.broadcast_to(bands[row], x.shape) for row in (k, 4 - k))
         ax.fill_between(x, low, high, color=colour, label=f"{words}, {look['label']}")
-    if np.isfinite(observed := _values(entries, "observed")).any():
+    observed = _values(entries, "observed")
+    if np.isfinite(observed).any():
         ax.plot(masses, observed * scale, "s-", color="black", label=f"Observed, {look['label']}")
     for look, entries in curves:
         ax.plot(masses, _values(entries, "expected") * scale, marker="o", **look)

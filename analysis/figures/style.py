@@ -117,9 +117,9 @@ def _label_log_ticks(axis: Axis, most_decades: float) -> None:
         digit, power = f"{value:.2e}".split("e")
         return ("" if float(digit) == 1 else f"{float(digit):g}×") + f"$10^{{{int(power)}}}$"
 
-    def minor(value: float, place: float) -> str:
+    def minor(value: float, position: float) -> str:
         digits = "" if decades() > most_decades else "25" if decades() > 0.9 else "123468"
-        return text(value, place) if f"{value:.0e}"[0] in digits else ""
+        return text(value, position) if f"{value:.0e}"[0] in digits else ""
 
     if decades() < 0.6:
         axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))

@@ -56,7 +56,14 @@ def _normalised(sums: Floats) -> tuple[Floats, Floats]:
 def mass_spectra(
     result: Result, names: Names = None, *, ax: Axes | None = None, label: Labelling = None
 ) -> Axes:
-    """The background's mass before and after each tagger's cut, beside the signal's."""
+    """Draw the background's mass before and after each tagger's cut, beside the signal's.
+
+    Args:
+        result: Of a decorrelation run.
+        names: The taggers. By default, all but the further points of a scan.
+        ax: The axes to draw on. By default, new ones.
+        label: The experiment's, as for `Label`.
+    """
     study = Spectra(result)
     kind, whole, passing, words = _cut_spectra(study, names)
     ax, edges, signal = axes_or_new(ax), edges_of(result, "jets"), study.jets("signal")
@@ -93,6 +100,14 @@ def mass_spectra(
 def efficiency_vs_mass(
     result: Result, names: Names = None, *, ax: Axes | None = None, label: Labelling = None
 ) -> Axes:
+    """Draw the background's efficiency against its mass, at the cut for 50% of the signal.
+
+    Args:
+        result: Of a decorrelation run.
+        names: The taggers. By default, all but the further points of a scan.
+        ax: The axes to draw on. By default, new ones.
+        label: The experiment's, as for `Label`.
+    """
     kind, whole, passing, words = _cut_spectra(Spectra(result), names)
     if not passing:
         raise NothingToShow("No tagger has a working point that any jet passes.")

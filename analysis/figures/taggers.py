@@ -78,10 +78,10 @@ def _map(tagger: KNN, ax: Axes) -> None:
     low = np.minimum(centres.min(axis=0) - 0.5 / settings.cells, 0)
     high = np.maximum(centres.max(axis=0) + 0.5 / settings.cells, 1)
     steps = (np.arange(100) + 0.5) / 100
-    places = low + (high - low) * np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
+    positions = low + (high - low) * np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
     starts, ends = np.transpose([settings.rho_range, settings.pt_range])
     (left, bottom), (right, top) = starts + (ends - starts) * np.array([low, high])
-    cuts = tagger.cut_at(places).reshape(100, 100)
+    cuts = tagger.cut_at(positions).reshape(100, 100)
     image = ax.imshow(cuts, origin="lower", aspect="auto", extent=(left, right, bottom, top))
     ax.plot(*(starts + (ends - starts) * centres).T, "w.", markersize=3)
     words = f"Cut that keeps {tagger.training['efficiency']:.0%} of the background"

@@ -57,7 +57,14 @@ def pileup_caption(ax: Axes, result: Result, note: str, label: Labelling) -> Non
 def rates(
     result: Result, names: Names = None, *, ax: Axes | None = None, label: Labelling = None
 ) -> Axes:
-    """The background's rate against the signal's efficiency, at each method's best threshold."""
+    """Draw the background's rate against the signal's efficiency, at each method's best threshold.
+
+    Args:
+        result: Of a pile-up run with a signal and a background dataset.
+        names: Methods and baselines, such as `rpt_4_all`. By default, those for all jets.
+        ax: The axes to draw on. By default, new ones.
+        label: The experiment's, as for `Label`.
+    """
     if not trigger_study.can_compare(require_result(result, "pileup")):
         raise NothingToShow("This needs a signal and a background. Name the first with --signal.")
     methods = {x.name: x for x in trigger_study.methods(result)}
@@ -109,9 +116,15 @@ def cut_efficiencies(
 def turn_on(
     result: Result, *, datasets: Names = None, ax: Axes | None = None, label: Labelling = None
 ) -> Axes:
-    """Each cut's efficiency against the n-th true or offline jet's pT, for a cut on n jets.
+    """Draw each cut's efficiency against the n-th true or offline jet's pT, for a cut on n jets.
 
-    The layout's `reference_jets` are those jets. No threshold is in the denominator.
+    No threshold is in the denominator.
+
+    Args:
+        result: Of a pile-up run with a cut, on files whose layout has `reference_jets`.
+        datasets: Datasets or processes, or globs of them. By default, the signal.
+        ax: The axes to draw on. By default, new ones.
+        label: The experiment's, as for `Label`.
     """
     groups = groups_of(result, datasets or signal_datasets(result) or None)
     ax = cut_efficiencies(result, "turn_on", dict(groups), ax)
@@ -124,7 +137,14 @@ def turn_on(
 def jet_roc(
     result: Result, *, datasets: Names = None, ax: Axes | None = None, label: Labelling = None
 ) -> Axes:
-    """The rejection of single pile-up jets, by the association and by RpT."""
+    """Draw the rejection of single pile-up jets, by the association and by RpT.
+
+    Args:
+        result: Of a pile-up run with truth.
+        datasets: Datasets or processes, or globs of them. By default, all.
+        ax: The axes to draw on. By default, new ones.
+        label: The experiment's, as for `Label`.
+    """
     curves: list[tuple[Roc, Look]] = [
         (
             jet_checks.jet_roc(result, method, np.linspace(0.7, 0.995, 60), datasets),
@@ -143,7 +163,14 @@ def jet_roc(
 def calibration(
     result: Result, *, datasets: Names = None, ax: Axes | None = None, label: Labelling = None
 ) -> Axes:
-    """The distance in z of the two hardest jets over its error. This needs no truth."""
+    """Draw the distance in z of the two hardest jets over its error. This needs no truth.
+
+    Args:
+        result: Of a pile-up run.
+        datasets: Datasets or processes, or globs of them. By default, all.
+        ax: The axes to draw on. By default, new ones.
+        label: The experiment's, as for `Label`.
+    """
     spectra, title = largest(
         {k: jet_checks.jet_spectrum(result, "pair_pull", x) for k, x in groups_of(result, datasets)}
     )

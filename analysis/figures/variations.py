@@ -46,8 +46,11 @@ def variations(
     rows = np.arange(len(numbers))
     total = 100 * np.array([list(x["total"].values()) for x in numbers.values()], float)
     ax.barh(rows, total[:, 0] - total[:, 1], 0.85, total[:, 1], color="0.88", label="All")
-    for place, source in enumerate(shown):
-        y, colour = rows + 0.7 * ((place + 0.5) / len(shown) - 0.5), COLOURS[place % len(COLOURS)]
+    for position, source in enumerate(shown):
+        y, colour = (
+            rows + 0.7 * ((position + 0.5) / len(shown) - 0.5),
+            COLOURS[position % len(COLOURS)],
+        )
         changes = 100 * np.array(
             [study.relative_changes(x, source) for x in numbers.values()], float
         )

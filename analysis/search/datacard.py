@@ -52,17 +52,17 @@ def to_datacard(model: SearchModel, shapes_file: str) -> tuple[str, dict[str, hi
         shapes[path][...] = np.stack([values, variances], axis=-1)
 
     for pt_bin, region in np.ndindex(len(model.qcd), len(REGIONS)):
-        channel, place = channel_name(REGIONS[region], pt_bin), (region, pt_bin)
-        observations[channel] = model.observed[place].sum()
-        add(f"{channel}/data_obs", model.observed[place], model.observed[place])
+        channel, position = channel_name(REGIONS[region], pt_bin), (region, pt_bin)
+        observations[channel] = model.observed[position].sum()
+        add(f"{channel}/data_obs", model.observed[position], model.observed[position])
         for number, process in enumerate(processes):
-            nominal, name = process.nominal[place], plain_name(process.name)
+            nominal, name = process.nominal[position], plain_name(process.name)
             if not nominal.any():
                 continue
-            add(f"{channel}/{name}", nominal, np.where(nominal > 0, process.variance[place], 0))
+            add(f"{channel}/{name}", nominal, np.where(nominal > 0, process.variance[position], 0))
             for source, sides in process.variations.items():
                 for side, varied in zip(("Up", "Down"), sides, strict=True):
-                    factor, shape = normalisation_and_shape(nominal, varied[place])
+                    factor, shape = normalisation_and_shape(nominal, varied[position])
                     add(f"{channel}/{name}_{plain_name(source)}{side}", factor * shape, 0 * shape)
             columns.append(
                 _Column(channel, name, number, nominal.sum(), frozenset(process.variations))

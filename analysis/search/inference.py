@@ -55,10 +55,10 @@ class _InStandardDeviations:
         self.par_names = [model.config.par_names[k] for k in self._free]
         asimov = model.expected_data(start)
         self.units = np.ones(self.npars)
-        for place, step in enumerate(1e-3 * np.eye(len(start))[self._free]):
+        for position, step in enumerate(1e-3 * np.eye(len(start))[self._free]):
             change = model.expected_data(start + step) - asimov
             information = np.sum(change**2 / self._variances(asimov)) / 1e-6
-            self.units[place] = max(information, 1e-2) ** -0.5
+            self.units[position] = max(information, 1e-2) ** -0.5
         self.units[self.poi_index] = strength_error
         bounds = np.array(model.config.suggested_bounds())[self._free]
         self._bounds = (bounds - start[self._free, None]) / self.units[:, None]

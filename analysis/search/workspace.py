@@ -41,13 +41,13 @@ def modifier(name: str, kind: str, data: Any = None) -> Json:
     return {"name": name, "type": kind, "data": data}
 
 
-def simulated_sample(process: Process, place: tuple[int, int], channel: str) -> Json:
+def simulated_sample(process: Process, position: tuple[int, int], channel: str) -> Json:
     """Return a process in the channel at (region, pT bin), with its uncertainties."""
-    nominal = process.nominal[place]
-    errors = np.where(nominal > 0, np.sqrt(process.variance[place]), 0)
+    nominal = process.nominal[position]
+    errors = np.where(nominal > 0, np.sqrt(process.variance[position]), 0)
     modifiers = [modifier(f"statistics_{channel}", "staterror", errors.tolist())]
     for source, sides in process.variations.items():
-        (high, up), (low, down) = (normalisation_and_shape(nominal, x[place]) for x in sides)
+        (high, up), (low, down) = (normalisation_and_shape(nominal, x[position]) for x in sides)
         # Modifiers of one name share their parameter.
         modifiers.append(modifier(source, "normsys", {"hi": high, "lo": low}))
         if not np.allclose([up, down], nominal, rtol=1e-9, atol=0):
@@ -56,12 +56,12 @@ def simulated_sample(process: Process, place: tuple[int, int], channel: str) -> 
     return {"name": process.name, "data": nominal.tolist(), "modifiers": modifiers}
 
 
-def simulated_samples(model: SearchModel, place: tuple[int, int], channel: str) -> list[Json]:
+def simulated_samples(model: SearchModel, position: tuple[int, int], channel: str) -> list[Json]:
     """Return the signal and the simulated backgrounds that have any jets in a channel."""
     samples = []
     for process in (model.signal, *model.backgrounds):
-        if process.nominal[place].any():
-            samples.append(simulated_sample(process, place, channel))
+        if process.nominal[position].any():
+            samples.append(simulated_sample(process, position, channel))
             if process is model.signal:
                 samples[-1]["modifiers"].append(modifier(POI, "normfactor"))
     return samples

@@ -44,7 +44,7 @@ class Hdf5Source(Source):
         else:
             table = self._open_table(group).strip("/")
         self.names = self._places
-        datasets = sorted({place.dataset for place in self._places.values()})
+        datasets = sorted({position.dataset for position in self._places.values()})
         samples = (span for name in datasets for span in _first_bytes(self._file[name]))
         self.identity = f"{ends}-{table}+{hash_of_contents(self._handle, samples)}"
 
@@ -71,7 +71,9 @@ class Hdf5Source(Source):
         """Return the table's name, which the user need not give if there is only one."""
         self.container = "HDF5 table"
         tables = {
-            name: places for name, node in _nodes(self._file) if (places := dict(_columns(node)))
+            name: positions
+            for name, node in _nodes(self._file)
+            if (positions := dict(_columns(node)))
         }
         chosen = [name for name in tables if group is None or name == f"/{group.strip('/')}"]
         if len(chosen) != 1:
@@ -85,7 +87,10 @@ class Hdf5Source(Source):
         return chosen[0]
 
     def _rows(self) -> int:
-        lengths = {place.dataset: len(self._file[place.dataset]) for place in self._places.values()}
+        lengths = {
+            position.dataset: len(self._file[position.dataset])
+            for position in self._places.values()
+        }
         if len(set(lengths.values())) > 1:
             raise InputError(
                 f"The datasets of {self.path} have unequal lengths: {lengths}. Write it again."
@@ -98,14 +103,14 @@ class Hdf5Source(Source):
             if self._starts is None
             else slice(self._starts[start], self._starts[stop])
         )
-        places, blocks, arrays = {name: self._places[name] for name in names}, {}, {}
-        for dataset in {place.dataset for place in places.values()}:
+        positions, blocks, arrays = {name: self._places[name] for name in names}, {}, {}
+        for dataset in {place.dataset for place in positions.values()}:
             # All of a row's fields are compressed together, so they are asked for together.
             fields = list(
-                {p.field: None for p in places.values() if p.dataset == dataset and p.field}
+                {p.field: None for p in positions.values() if p.dataset == dataset and p.field}
             )
             blocks[dataset] = _rows_of(self._file[dataset], fields, rows)
-        for name, (dataset, field, position) in places.items():
+        for name, (dataset, field, position) in positions.items():
             column = blocks[dataset][field] if field else blocks[dataset]
             column = column if position is None else column[..., position]
             if column.dtype.kind in "SO":

@@ -47,8 +47,8 @@ def _apply_layers(weights: Floats, table: Integers, layers: Any, x: Floats, side
                 value = x[side, feature]
                 a, b = a + weights[k] * value, b + weights[k + 1] * value
                 c, d = c + weights[k + 2] * value, d + weights[k + 3] * value
-            for place, total in enumerate((a, b, c, d)):
-                x[1 - side, output + place] = floor if total < floor else total
+            for position, total in enumerate((a, b, c, d)):
+                x[1 - side, output + position] = floor if total < floor else total
         side = 1 - side
     return side
 

@@ -31,15 +31,15 @@ def grid_loop(function: Callable[..., None]) -> Callable[..., None]:
                 counts[k] = 0
             cuda.syncthreads()
             length = 0
-            place = 0
+            position = 0
             if first + thread < size:
                 length = min(offsets[first + thread + 1] - offsets[first + thread], _SIZES - 1)
-                place = cuda.atomic.add(counts, length, 1)
+                position = cuda.atomic.add(counts, length, 1)
             cuda.syncthreads()
             if first + thread < size:
                 for shorter in range(length):
-                    place += counts[shorter]
-                order[place] = thread
+                    position += counts[shorter]
+                order[position] = thread
             cuda.syncthreads()
             if first + thread < size:
                 function(first + order[thread], reals[:, :, lane], integers[:, :, lane], *arguments)

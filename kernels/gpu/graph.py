@@ -94,7 +94,7 @@ class Store(NamedTuple):
     node: Node
 
 
-class Tally(NamedTuple):
+class Sum(NamedTuple):
     """Add a node's values to a cell or, `by_block`, to one cell for each block of threads."""
 
     node: Node
@@ -102,5 +102,5 @@ class Tally(NamedTuple):
     by_block: bool = False
 
 
-Order = Store | Tally
+Order = Store | Sum
 """What a generated kernel is asked to do."""

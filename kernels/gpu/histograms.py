@@ -72,12 +72,12 @@ def start_filling(
 
     def collect() -> dict[K, FilledBins]:
         slot = gpu.put(gpu.to_cupy(filled))
-        place = gpu.arange(len(slot) * width)
-        row = place // width
+        position = gpu.arange(len(slot) * width)
+        row = position // width
         parts = (
             filled_before.take(starts),
             keys.take(slot) - 1,
-            sums.take((slot.take(row) - row) * width + place),
+            sums.take((slot.take(row) - row) * width + position),
         )
         gpu.store_soon(*parts)
         edges, bins, flat = map(gpu.to_host, parts)

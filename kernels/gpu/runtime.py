@@ -13,7 +13,7 @@ from jetsieve.kernels.counts import Later, RefusedOnGpuError
 from jetsieve.kernels.gpu import launching, memory
 from jetsieve.kernels.gpu.array import GpuArray, joint
 from jetsieve.kernels.gpu.fusion import KernelWriter
-from jetsieve.kernels.gpu.graph import Cell, Formula, Node, Order, Store, Tally
+from jetsieve.kernels.gpu.graph import Cell, Formula, Node, Order, Store, Sum
 from jetsieve.kernels.gpu.scan import scan
 
 _CELLS = 1 << 15
@@ -134,7 +134,7 @@ class Gpu:
 
     def total(self, array: Any, kind: type) -> Later:
         cell = self._new_cell()
-        self._orders.append(Tally(array.node, cell))
+        self._orders.append(Sum(array.node, cell))
         return Later(lambda: kind(self._read(cell)))
 
     def maybe(self, mask: Any) -> bool:
@@ -142,7 +142,7 @@ class Gpu:
 
     def first_true(self, mask: Any) -> int | None:
         if self._refused is not None:
-            self._orders.append(Tally(mask.node, self._refused))
+            self._orders.append(Sum(mask.node, self._refused))
             return None
         return int(self.to_host(mask).argmax()) if self.maybe(mask) else None
 
@@ -160,7 +160,7 @@ class Gpu:
         """
         block_sums, shortfall = self._new_cell(launching.MOST_BLOCKS), self._new_cell()
         node = counts.node
-        self._orders += [*self._stores([node]), Tally(node, block_sums, by_block=True)]
+        self._orders += [*self._stores([node]), Sum(node, block_sums, by_block=True)]
         blocks = self.send()
         offsets = self.empty((len(counts) + 1,), np.int64, node.spare)
         index = self.empty((bound if with_index else 0,), np.int64, shortfall)

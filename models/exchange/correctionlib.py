@@ -174,8 +174,8 @@ def _knn(tagger: KNN, names: list[str]) -> tuple[Node, list[Node]]:
         np.arange(math.floor(ends.min()), math.ceil(ends.max()) + 1) / steps
         for ends in (spanned.T * steps).round(6)
     )
-    places = np.stack(np.meshgrid(u, v, indexing="ij"), axis=-1).reshape(-1, 2)
-    cuts = tagger.cut_at(places).reshape(len(u), len(v))
+    positions = np.stack(np.meshgrid(u, v, indexing="ij"), axis=-1).reshape(-1, 2)
+    cuts = tagger.cut_at(positions).reshape(len(u), len(v))
     rho = settings.rho_range[0] + u * (settings.rho_range[1] - settings.rho_range[0])
     pts = settings.pt_range[0] + v * (settings.pt_range[1] - settings.pt_range[0])
     data = _multilinear([mass, pt], cuts, 0)

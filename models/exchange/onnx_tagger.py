@@ -85,8 +85,8 @@ def _sums(graph: Graph, network: Neural[Any], jet_pt: Value) -> tuple[Value, Val
     pt, eta, phi = (graph.compress(keep, graph.op("Concat", x, [1.0], axis=0)) for x in given)
 
     def at_highest(key: Value, *columns: Value) -> list[Value]:
-        place = graph.op("Expand", graph.op("ArgMax", key), graph.op("Shape", key))
-        return [graph.op("Gather", x, place) for x in columns]
+        position = graph.op("Expand", graph.op("ArgMax", key), graph.op("Shape", key))
+        return [graph.op("Gather", x, position) for x in columns]
 
     x = formulas(pt * (jet_pt / graph.sum(pt)), eta, phi, at_highest, graph)
     return graph.sum(graph.dense(network.constituent_layers, graph.stack(x))), measured

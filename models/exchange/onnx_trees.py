@@ -25,7 +25,7 @@ def forest_votes(graph: Graph, tagger: UBoost, features: Value) -> Value:
 
     def add_node(tree: int, child: int, number: int) -> int:
         """Add a subtree with its root first, as ONNX wants it. Return the next free number."""
-        place = len(lists["nodes_nodeids"])
+        position = len(lists["nodes_nodeids"])
         add("nodes", treeids=tree, nodeids=number, truenodeids=0, falsenodeids=0)
         if child <= SIGNAL:
             add("nodes", modes="LEAF", featureids=0, values=0.0)
@@ -37,7 +37,7 @@ def forest_votes(graph: Graph, tagger: UBoost, features: Value) -> Value:
             "nodes", modes="BRANCH_LT", featureids=feature, values=float(rounded[feature, last_bin])
         )
         after_low = add_node(tree, low, number + 1)
-        lists["nodes_truenodeids"][place], lists["nodes_falsenodeids"][place] = (
+        lists["nodes_truenodeids"][position], lists["nodes_falsenodeids"][position] = (
             number + 1,
             after_low,
         )

@@ -324,9 +324,9 @@ class KNN(OneVariable[KNNSettings]):
             self._count(sample, used)
         return on_grid
 
-    def cut_at(self, places: Floats) -> Floats:
+    def cut_at(self, positions: Floats) -> Floats:
         """Return the fitted cut at (jets, 2) places, as from `unit_square`."""
-        return self._cut(*np.ascontiguousarray(places.T, float))
+        return self._cut(*np.ascontiguousarray(positions.T, float))
 
     def _cut(self, x: Floats, y: Floats) -> Floats:
         neighbours = _index_cells(self.arrays["cells"].tobytes(), self.settings.neighbours)
@@ -335,10 +335,11 @@ class KNN(OneVariable[KNNSettings]):
         if gpu_of(x):
             return neighbours.regress(x, y)
         cut = neighbours.regress(x, y, ties_as_nan=True)
-        if (tied := np.isnan(cut) & np.isfinite(x + y)).any():
-            places = np.stack([x[tied], y[tied]], axis=1)
+        tied = np.isnan(cut) & np.isfinite(x + y)
+        if tied.any():
+            positions = np.stack([x[tied], y[tied]], axis=1)
             cells, ranks = self.arrays["cells"], np.arange(self.settings.neighbours) + 1
-            distance, nearest = scipy.spatial.KDTree(cells[:, :2]).query(places, ranks)
+            distance, nearest = scipy.spatial.KDTree(cells[:, :2]).query(positions, ranks)
             weights = 1 / np.maximum(distance, LEAST_DISTANCE)
             cut[tied] = np.average(cells[nearest, 2], axis=1, weights=weights)
         return cut

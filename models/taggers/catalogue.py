@@ -68,7 +68,7 @@ def load_folder(folder: str | Path) -> dict[str, Tagger[Any]]:
             f"{folder} holds no taggers. Give the folder that 'jetsieve train taggers' wrote."
         )
     taggers = {path.name.removesuffix(storage.SUFFIX): load(path) for path in paths}
-    order = {method: place for place, method in enumerate(METHODS)}
+    order = {method: position for position, method in enumerate(METHODS)}
     return dict(sorted(taggers.items(), key=lambda item: order.get(item[1].method, len(order))))
 
 

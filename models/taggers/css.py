@@ -146,8 +146,8 @@ class CSS(OneVariable[CSSSettings]):
     def _measure_shapes(self, sample: Sample, smoothing: float) -> _Shapes:
         settings = self.settings
         x, mass, weight = sample.background(*self.mapped)
-        place, mass_place = self._in_bins(x, mass)
-        inside = (place >= 0) & (place < _BINS)
+        position, mass_place = self._in_bins(x, mass)
+        inside = (position >= 0) & (position < _BINS)
         if 1 - inside.mean() > _MOST_OUTSIDE and not settings.is_given("variable_range"):
             raise InputError(
                 f"{1 - inside.mean():.0%} of the background has a {settings.variable} outside "
@@ -157,7 +157,7 @@ class CSS(OneVariable[CSSSettings]):
         mass_bin = np.floor(mass_place) - (mass_place == settings.mass_bins)
         mass_bins, row = np.unique(mass_bin[inside].astype(int), return_inverse=True)
         weight, rows = weight[inside], len(mass_bins)
-        cell = row * _BINS + place[inside].astype(int)
+        cell = row * _BINS + position[inside].astype(int)
         sums = np.bincount(cell, weight, rows * _BINS).reshape(rows, _BINS)
         filled = (np.bincount(row, minlength=rows) >= _FEWEST) & (sums.sum(axis=1) > 0)
         sums = sums[filled]
@@ -186,9 +186,9 @@ class CSS(OneVariable[CSSSettings]):
         return float(alpha), (terms @ coefficients).clip(0, 1)
 
     def compute(self, columns: Columns) -> Floats:
-        place, mass_place = self._in_bins(*self._mapped_columns(columns))
-        maps = device_of(place).constant(self.arrays["maps"])
-        moved = along_rows(maps, mass_place + self.bins_below, place)
+        position, mass_place = self._in_bins(*self._mapped_columns(columns))
+        maps = device_of(position).constant(self.arrays["maps"])
+        moved = along_rows(maps, mass_place + self.bins_below, position)
         low, high = self.settings.variable_range
         return (low + moved * ((high - low) / _BINS)).astype(np.float32)
 

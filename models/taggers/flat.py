@@ -163,7 +163,8 @@ class Flat(Tagger[FlatSettings]):
             for table in tables:
                 own_origin = origin_in(table) if origin is None else origin
                 sample, own = self._read_sample(flat_table(table)[0], own_origin)
-                spool.add(jets := self._background(sample))
+                jets = self._background(sample)
+                spool.add(jets)
                 record |= own
                 left_out.update(own["left_out"])
                 counts.update(background=len(jets.weight), positive=int((jets.weight > 0).sum()))

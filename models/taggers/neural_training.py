@@ -120,7 +120,8 @@ class _Trainer:
                 sums = {name: term.detach() + sums.get(name, 0) for name, term in terms.items()}
             done = len(self.losses.get("classifier", ()))
             for name, total in sums.items():
-                if not math.isfinite(mean := total.item() / steps):
+                mean = total.item() / steps
+                if not math.isfinite(mean):
                     raise InputError("The loss is no longer finite. Lower the learning_rate, or λ.")
                 self.losses.setdefault(name, [None] * done).append(mean)
 

@@ -113,12 +113,14 @@ def make_sample(
     weight_name = settings.weight or spelling("weight", names_in(table))
     weight = column_of(table, weight_name).astype(float) if weight_name else np.ones(len(keep))
     require_one_length({**columns, "label": label, "weight": weight})
-    if (odd := (label != 0) & (label != 1)).any():
+    odd = (label != 0) & (label != 1)
+    if odd.any():
         raise InputError(
             f"Row {odd.argmax()} has the label {label[odd.argmax()]:g}. Use 1 for signal and 0 "
             "for background."
         )
-    if (odd := ~np.isfinite(weight)).any():
+    odd = ~np.isfinite(weight)
+    if odd.any():
         raise InputError(
             f"The weight in row {odd.argmax()} is not finite. Repair or remove that row."
         )

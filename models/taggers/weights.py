@@ -26,8 +26,8 @@ def weighted_quantile(x: Floats, weight: Floats, levels: Floats | float) -> Floa
     """
     order = np.argsort(x)
     reached = np.maximum.accumulate(np.cumsum(weight[order]))
-    place = np.searchsorted(reached, np.asarray(levels) * weight.sum())
-    quantiles: Floats = x[order[np.minimum(place, len(x) - 1)]]
+    position = np.searchsorted(reached, np.asarray(levels) * weight.sum())
+    quantiles: Floats = x[order[np.minimum(position, len(x) - 1)]]
     return quantiles
 
 
@@ -96,7 +96,8 @@ def training_weights(
         # No jet's weight more than doubles, so a class's thin tails are not blown up.
         reshape(bins, of_signal * of_background / np.maximum(of_signal + of_background, 1e-300))
     for members in (signal, ~signal):
-        if (used := members & (weight > 0)).any():
+        used = members & (weight > 0)
+        if used.any():
             capped = np.minimum(weight[used], _MAX_WEIGHT * weight[used].mean())
             weight[used] = capped / capped.mean()
     return weight

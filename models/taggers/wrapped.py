@@ -185,11 +185,11 @@ def _padded(given: Lists, width: int) -> Floats:
     """Return (jets, width, 3): each jet's hardest constituents in falling pT, and then zeros."""
     lists = given.select(given["pt"] > 0)
     owner, pt = parents(lists.offsets), lists["pt"]
-    place = np.arange(len(owner)) - lists.offsets[owner]
-    is_sorted = not ((pt[1:] > pt[:-1]) & (place[1:] > 0)).any()
+    position = np.arange(len(owner)) - lists.offsets[owner]
+    is_sorted = not ((pt[1:] > pt[:-1]) & (position[1:] > 0)).any()
     order = np.arange(len(owner)) if is_sorted else np.lexsort((-pt, owner))
-    padded, fits = np.zeros((len(lists) * width, len(FIELDS)), np.float32), place < width
-    slots, order = (owner * width + place)[fits], order[fits]
+    padded, fits = np.zeros((len(lists) * width, len(FIELDS)), np.float32), position < width
+    slots, order = (owner * width + position)[fits], order[fits]
     for column, field in enumerate(FIELDS):
         padded[slots, column] = lists[field][order]
     return padded.reshape(len(lists), width, len(FIELDS))

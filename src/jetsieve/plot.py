@@ -52,6 +52,14 @@ __all__ = [
 
 
 def roc(result: Result, names: Names = None, *, ax: Axes | None = None, **options: Any) -> Axes:
-    """Background rejection against signal efficiency, for the discriminants or taggers named."""
+    """Draw the background's rejection against the signal's efficiency, over a ratio panel.
+
+    Args:
+        result: Of either job.
+        names: Discriminants or taggers. By default, all.
+        ax: The axes to draw on, from `plt.subplots`. By default, new ones.
+        **options: `label`; for pile-up, `datasets`; for taggers, `window=True`, with which a jet
+            must also lie in the mass window to pass.
+    """
     draw = pileup_events.roc if require_result(result).job == "pileup" else decorrelation.roc
     return draw(result, names, ax=ax, **options)

@@ -16,7 +16,7 @@ from jetsieve.inputs.fileset import Fileset
 from jetsieve.models.taggers.base import Tagger
 from jetsieve.processors.job import Job
 from jetsieve.processors.user_code import FOR_TRAINING
-from jetsieve.settings import share_out, takes_settings
+from jetsieve.settings import split_settings, takes_settings
 
 _CONDOR_WORKERS = 10
 NOT_FOR_TRAINING = (*ONLY_FOR_RUNS, "luminosity", "overwrite")
@@ -55,7 +55,7 @@ def run(
             f"js.run takes js.PileupProcessor(...) or js.DecorrelationProcessor(...), and was "
             f"given {processor!r}. Run a processor of your own with coffea's Runner."
         )
-    how, looks, job = share_out(settings, RunSettings, Publishing, JobSettings)
+    how, looks, job = split_settings(settings, RunSettings, Publishing, JobSettings)
     folder, publishing = Path(output) if output else None, Publishing(**looks)
     resolved = RunSettings(**how)
     if folder is None and looks.keys() & {"label", "energy", "formats", "all_figures"}:
@@ -114,7 +114,7 @@ def train_taggers(
         ['d2', 'ddt', 'flat']
     """
     functions = {name: settings.pop(name) for name in FOR_TRAINING if name in settings}
-    study, how, job = share_out(settings, TaggerStudy, RunSettings, JobSettings)
+    study, how, job = split_settings(settings, TaggerStudy, RunSettings, JobSettings)
     if "luminosity" in how:
         raise InputError("No fit depends on the luminosity. Leave it out.")
     folder, resolved = Path(output) if output else None, RunSettings(**how, overwrite=True)

@@ -124,15 +124,13 @@ def read_mapping(path: str | Path) -> dict[str, Any]:
     return {str(key): value for key, value in content.items()}
 
 
-def share_out(values: Mapping[str, Any], *kinds: type[Settings]) -> list[dict[str, Any]]:
+def split_settings(values: Mapping[str, Any], *kinds: type[Settings]) -> list[dict[str, Any]]:
     """Give each value to the first kind of settings that has a field of its name."""
     left = dict(values)
-    shares = [
-        {name: left.pop(name) for name in kind.model_fields if name in left} for kind in kinds
-    ]
+    parts = [{name: left.pop(name) for name in kind.model_fields if name in left} for kind in kinds]
     if left:
         known = sorted(name for kind in kinds for name in kind.model_fields)
         close = difflib.get_close_matches(min(left), known, 1)
         cure = f"did you mean '{close[0]}'?" if close else f"choose from {', '.join(known)}"
         raise InputError(f"unknown setting '{min(left)}': {cure}")
-    return shares
+    return parts

@@ -92,8 +92,8 @@ class _Flow:
         self._below = np.pad(np.cumsum(self._counts, axis=1), ((0, 0), (1, 0)))
         self.jets = self._below[:, -1]
 
-        size, *places = cells.places[filled].T
-        in_cells = grid.splines_at(places[0] / size, places[1] / size)
+        size, *positions = cells.places[filled].T
+        in_cells = grid.splines_at(positions[0] / size, positions[1] / size)
         self._splines = np.concatenate([in_cells, grid.splines_at(*grid.nodes())])
         self._smoother = Smoother(grid, in_cells, _without_negatives(self.jets))
         self._edges: Floats = np.tile(edges, (len(self._splines), 1))

@@ -56,15 +56,15 @@ class Axis(NamedTuple):
 
     def splines_at(self, x: Floats) -> Floats:
         """Return the (points, splines) values of the cubic B-splines."""
-        places = self._fraction(x) * (self.splines - 3)
-        distance = abs(places[:, None] - np.arange(-1, self.splines - 1))
+        positions = self._fraction(x) * (self.splines - 3)
+        distance = abs(positions[:, None] - np.arange(-1, self.splines - 1))
         values: Floats = np.maximum(2 - distance, 0) ** 3 - 4 * np.maximum(1 - distance, 0) ** 3
         return values / 6
 
     def spline_centres(self) -> Floats:
         intervals = self.splines - 3
-        places = np.linspace(0, 1, len(self.nodes))
-        inner = np.interp(np.arange(intervals + 1) / intervals, places, self.nodes)
+        positions = np.linspace(0, 1, len(self.nodes))
+        inner = np.interp(np.arange(intervals + 1) / intervals, positions, self.nodes)
         return np.concatenate([[2 * inner[0] - inner[1]], inner, [2 * inner[-1] - inner[-2]]])
 
 

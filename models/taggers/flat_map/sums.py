@@ -168,7 +168,7 @@ def _fill(
     folds: int,
 ) -> CellSums:
     size = folds * grid.mass.cells * grid.pt.cells
-    scores, squares, places = np.zeros(size * SCORE_BINS), np.zeros(size), np.zeros((3, size))
+    scores, squares, positions = np.zeros(size * SCORE_BINS), np.zeros(size), np.zeros((3, size))
     below, equal = fractions
     ranks = ndtri(below + equal / 2)
     edges = score_edges(ranks)
@@ -184,9 +184,9 @@ def _fill(
         score_bin = ((rank - edges[0]) / (edges[1] - edges[0])).clip(0, SCORE_BINS - 1).astype(int)
         np.add.at(scores, cell * SCORE_BINS + score_bin, jets.weight)
         squares += np.bincount(cell, jets.weight**2, size)
-        places += [np.bincount(cell, abs(jets.weight) * factor, size) for factor in (1, x, y)]
+        positions += [np.bincount(cell, abs(jets.weight) * factor, size) for factor in (1, x, y)]
     return CellSums(
         scores.reshape(folds, -1, SCORE_BINS),
         squares.reshape(folds, -1),
-        places.T.reshape(folds, -1, 3),
+        positions.T.reshape(folds, -1, 3),
     )

@@ -21,7 +21,7 @@ class MapTable(NamedTuple):
     thresholds: Floats
     """Scores, rising towards signal."""
     rows: Floats
-    """For each threshold, its place among the rows of `logits`."""
+    """For each threshold, its position among the rows of `logits`."""
     logits: Floats
     """(folds × rows, nodes in mass, nodes in pT), in float32.
 
@@ -46,16 +46,18 @@ class MapTable(NamedTuple):
         if fold is not None:
             row = row + fold * ROWS
         nodes = here.constant(self.log_mass), here.constant(self.log_pt)
-        place = coordinates(mass, pt, float(self.tilt[0]))
-        value = trilinear((row, *place), nodes, here.constant(self.logits))
+        position = coordinates(mass, pt, float(self.tilt[0]))
+        value = trilinear((row, *position), nodes, here.constant(self.logits))
         return logistic(value * (1 + float(self.bend[0]) * value * value)).astype(np.float32)
 
     def cut(self, efficiency: float, mass: Floats, pt: float) -> Floats:
         """Return the score that keeps this fraction of the background, in the first fold."""
         cuts = []
         for one in mass:
-            place = (np.full(len(self.thresholds), x) for x in (one, pt))
-            cuts.append(np.interp(1 - efficiency, self(self.thresholds, *place), self.thresholds))
+            position = (np.full(len(self.thresholds), x) for x in (one, pt))
+            cuts.append(
+                np.interp(1 - efficiency, self(self.thresholds, *position), self.thresholds)
+            )
         return np.array(cuts)
 
 

@@ -17,7 +17,7 @@ from jetsieve.condor.settings import BatchSettings
 from jetsieve.condor.simulation_batch import prepare_simulation
 from jetsieve.errors import InputError, JetsieveError
 from jetsieve.execution.settings import PlanSettings
-from jetsieve.settings import share_out
+from jetsieve.settings import split_settings
 from jetsieve.simulation.production import Process, Sample
 
 folder = click.argument("folder", type=click.Path(path_type=Path), metavar="DIR")
@@ -83,7 +83,7 @@ def _add_command(job: str) -> None:
         inputs: tuple[str, ...], output: Path, wait: bool, settings: dict[str, Any]
     ) -> None:
         processor = make_processor(job, settings)
-        plan, batch, looks = share_out(settings, PlanSettings, BatchSettings, Publishing)
+        plan, batch, looks = split_settings(settings, PlanSettings, BatchSettings, Publishing)
         publishing = Publishing(**looks)
         publishing.require_job(job)
         finish = functools.partial(publish, settings=publishing)
@@ -104,7 +104,7 @@ for _job in JOBS:
 )
 def simulate(process: Process, output: Path, wait: bool, settings: dict[str, Any]) -> None:
     """Make a sample, with a job for each shard."""
-    sample, batch = share_out(settings, Sample, BatchSettings)
+    sample, batch = split_settings(settings, Sample, BatchSettings)
     how = _batch_settings(batch, wait)
     _start(prepare_simulation(Sample(process=process, **sample), output, how), wait)
 
