@@ -91,7 +91,7 @@ def _write(result: Result, file: FileRecord, tables: list[pa.Table], target: Pat
     with closing(open_with_friends(file)) as source, replacing(target) as scratch:
         if source.identity != file.identity:
             raise InputError(f"{file.path} has changed since the run. Run again with --overwrite.")
-        with uproot.recreate(scratch) as output:
+        with uproot.recreate(scratch, compression=uproot.ZSTD(1)) as output:
             for start in range(0, max(file.entries, 1), _STEP):
                 chunk = Chunk(source, start, min(start + _STEP, file.entries))
                 first, last = np.searchsorted(entries[order], [chunk.start, chunk.stop])

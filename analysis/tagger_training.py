@@ -126,11 +126,10 @@ def _fit(
                 logger.info("%s is fitted already", name)
             else:
                 logger.info("Fitting %s", name)
-                tagger.fit(table, origin)
                 if isinstance(tagger, Flat) and not has_all:
-                    of_the_signal = {k: x for k, x in tagger.training.items() if k == "cut"}
-                    tagger.fit_map_to(jets, origin)
-                    tagger.training |= of_the_signal
+                    _fit_to_stream(tagger, jets, table)
+                else:
+                    tagger.fit(table, origin)
                 tagger.training |= record | {"fingerprint": fingerprints[name]}
                 if folder:
                     folder.save(name, tagger)
@@ -140,6 +139,18 @@ def _fit(
     if folder:
         folder.finish(taggers)
     return taggers
+
+
+def _fit_to_stream(tagger: Flat, jets: TrainingJets, first_jets: Any) -> None:
+    """The first jets measure the signal's side and its cut, if there is any signal."""
+    origin = jets.result.origin
+    if not jets.result.members("signal"):
+        tagger.fit(iter(jets), origin)
+        return
+    tagger.fit(first_jets, origin)
+    of_the_signal = {k: x for k, x in tagger.training.items() if k == "cut"}
+    tagger.fit_map_to(jets, origin)
+    tagger.training |= of_the_signal
 
 
 def _jets_digest(study: TaggerStudy, checksums: dict[str, int]) -> str:

@@ -84,6 +84,6 @@ def _times(events):
 
 
 def rows():
-    for (words, *small), (_, *large) in zip(list(_times(200)), _times(300_000), strict=True):
+    for (words, *small), (_, *large) in zip(list(_times(500)), _times(300_000), strict=True):
         shell, python = (f"{rounded(a)}; {rounded(b)} s" for a, b in zip(small, large, strict=True))
         yield [words, shell, "the same from Python", python]

@@ -80,13 +80,13 @@ def rows():
             "Its summary, with the closure", seconds(lambda: js.summarise(run())) - seconds(run)
         )
         result = run()
-        for kind in ("combine", "pyhf"):
+        for kind, name in (("combine", "card.txt"), ("pyhf", "ws.json")):
             export = functools.partial(
-                js.export_search, result, kind, folder / kind, overwrite=True
+                js.export_search, result, kind, folder / name, overwrite=True
             )
             yield versus_time(f"`js.export_search`, {kind}", seconds(export))
         limits = functools.partial(js.limits, result, background_efficiency=0.05, progress=False)
         found = limits()["signals"]["signal"]["taggers"]["flat"]["working_points"]["0.05"]
-        plain = seconds(lambda: _plain_limit(folder / "pyhf", found["expected"]), 0, False)
+        plain = seconds(lambda: _plain_limit(folder / "ws.json", found["expected"]), 0, False)
         work = "`js.limits`, 120 bins, with no cut and the spurious signal too"
         yield versus_time(work, seconds(limits), "pyhf's scan of five points", plain)

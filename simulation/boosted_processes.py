@@ -14,7 +14,7 @@ from jetsieve.simulation.generator import Particles, batches, start_pythia, visi
 _PARTON_PT = (160.0, 2300.0)
 _W_PRIME_MASS = (450.0, 4800.0)
 _SLICES = 6
-_EVENTS_PER_MASS = 400
+_EVENTS_PER_MASS, _FEWEST_MASSES = 400, 12
 """Of a range of masses. Each mass starts Pythia anew, which takes as long as 100 events."""
 _Z, _W = 23, 24
 _MILLIBARN = 1e9
@@ -69,7 +69,7 @@ def z_prime(
         yield from _two_to_two(_z_prime_of_mass(masses[0]), _Z, count, min_pt, rng)
         return
     low, high = masses
-    sizes = _even_parts(count, math.ceil(count / _EVENTS_PER_MASS))
+    sizes = _even_parts(count, max(math.ceil(count / _EVENTS_PER_MASS), _FEWEST_MASSES))
     for k, size in enumerate(sizes):
         mass = low + (high - low) * (k + rng.random()) / len(sizes)
         # Below this pT, one jet seldom holds both quarks.

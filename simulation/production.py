@@ -17,7 +17,7 @@ from jetsieve.atomic import write_text
 from jetsieve.errors import InputError, require_extra
 from jetsieve.kernels.threads import available_cores
 from jetsieve.progress import progress_bar
-from jetsieve.settings import Settings
+from jetsieve.settings import Settings, takes_settings
 from jetsieve.simulation.detector import Detector
 from jetsieve.simulation.nanoaod import read_events, write_events
 
@@ -49,6 +49,7 @@ class Sample(Settings):
     shard_events: PositiveInt = 5_000
     """Events in each file. A shard is the unit of parallel work, and what an interruption loses."""
     detector: Detector = Detector()
+    """`hl-lhc`, or the settings that docs/simulation.md lists."""
 
     @model_validator(mode="after")
     def _has_collisions(self) -> Self:
@@ -74,6 +75,7 @@ class Sample(Settings):
         return [f"{self.process}_{shard:05d}.root" for shard in range(len(self.shard_sizes()))]
 
 
+@takes_settings(Sample)
 def simulate(
     process: Process,
     output: str | Path,
@@ -82,10 +84,17 @@ def simulate(
     progress: bool = True,
     **settings: Any,
 ) -> list[Path]:
-    """Simulate a `Sample` and return its files.
+    """Make a sample with Pythia 8 and a parametric detector. It needs the `simulate` extra.
 
-    `output` is a folder of shards or, if it ends in `.root`, one file that they are joined into.
-    Shards that an interrupted call finished are kept.
+    Args:
+        process: `ttbar`, `hh4b`, `dijet`, `minbias`, `w`, `zprime` or `qcd`.
+        output: A folder of shards or, if it ends in `.root`, one file that they are joined into.
+            Shards that an interrupted call finished are kept.
+        workers: The number of processes. By default, one for each core.
+        progress: Show a progress bar.
+
+    Returns:
+        The files.
     """
     require_extra("simulate", "pythia8mc", "fastjet")
     output = Path(output)

@@ -18,6 +18,8 @@ hypothesis.settings.load_profile("seeded")
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and get_device("auto").name == "cpu":
         pytest.skip("needs a GPU")
+    if item.get_closest_marker("slow") and not os.environ.get("CI"):
+        pytest.skip("is slow: set CI=true")
 
 
 @pytest.hookimpl(wrapper=True)

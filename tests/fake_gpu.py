@@ -125,7 +125,8 @@ def install_with_simulator():
     deep_sets._ALIGNMENT = None
     # Python's functions raise where CUDA's give NaN.
     names = ("exp", "log", "sqrt", "sin", "cos", "tan", "copysign", "inf", "nan")
-    fusion.math = types.SimpleNamespace(**{name: getattr(np, name) for name in names})
+    own = {name: getattr(np, name) for name in (*names, "atan2", "asinh")}
+    fusion.math = types.SimpleNamespace(**own)
 
     def launch(kernel, blocks, threads, *arguments):
         kernel[blocks, threads](*arguments)

@@ -139,7 +139,9 @@ def test_the_printed_cut_gives_its_row(tmp_path):
     jets["score"] = expit(logit(jets.score) + 6.7)
     path = write_table(tmp_path / "jets.parquet", jets)
     options = "--scores", "score=high", "--no-figures", "-o", tmp_path / "out"
-    cut = float(re.search(r"> (0\.\d+)", cli("run", "decorrelation", path, *options).stdout)[1])
+    cut = float(
+        re.search(r"\nscore +> (0\.\d+)", cli("run", "decorrelation", path, *options).stdout)[1]
+    )
     found = js.summarise(js.load_result(tmp_path / "out"))["taggers"]["score"]
     passing = (jets.score > cut).groupby(jets.label).mean()
     assert (1 / passing[0], passing[1]) == pytest.approx((found["rejection"], 0.5), rel=0.005)

@@ -83,7 +83,7 @@ def test_a_peaking_background_is_not_part_of_the_test(tmp_path):
 
 def test_qcd_alone_gives_a_full_report(tmp_path):
     path = write_table(tmp_path / "qcd.parquet", perfect(0, 50_000))
-    options = ["--scores", "score=high", "--background-efficiency", "0.05,1e-6"]
+    options = ["--scores", "score=high", "--background-efficiency", "0.05,1e-6", "--all-figures"]
     outcome = cli("run", "decorrelation", path, *options, "--formats", "png", "-o", tmp_path / "o")
     assert "no cut that keeps about 0.000001" in outcome.output
     drawn = {path.stem for path in (tmp_path / "o/figures").iterdir()}

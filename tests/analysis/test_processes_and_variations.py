@@ -50,7 +50,8 @@ def test_a_name_for_nothing_or_for_both_classes_is_refused(fileset, classes, mes
 
 
 def test_each_signal_gets_the_figures_of_a_run_with_it_alone(tmp_path, fileset):
-    result = run(own_score(signal="zp*"), fileset, output=tmp_path / "out", formats=["png"])
+    figures = {"formats": ["png"], "all_figures": True}
+    result = run(own_score(signal="zp*"), fileset, output=tmp_path / "out", **figures)
     summary = json.loads((tmp_path / "out/summary.json").read_text())
     for name, members in {"Z'100": ["zp100_a", "zp100_b"], "zp200": ["zp200"]}.items():
         alone = {key: x for key, x in fileset.items() if key in members or key.startswith("qcd")}
@@ -62,8 +63,8 @@ def test_each_signal_gets_the_figures_of_a_run_with_it_alone(tmp_path, fileset):
     drawn = {path.name for path in (tmp_path / "out/figures").iterdir()}
     assert {"roc.png", "roc-zp200.png", "roc-Z_100_0.png"} <= drawn
     flow = next(table for table in tables(summary) if table.title == "Cut flow")
-    assert flow.header == ["", "QCD", "Z'100", "zp200"]
-    assert ["Jets read", "4,000", "4,000", "2,000"] in flow.rows
+    assert [row[0] for row in flow.rows if row[0]] == ["QCD", "Z'100", "zp200"]
+    assert [row[2] for row in flow.rows if row[1] == "Jets read"] == ["4,000", "4,000", "2,000"]
     assert js.plot.roc(result.signals["zp200"])
 
 

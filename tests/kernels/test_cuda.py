@@ -102,6 +102,7 @@ def compiled():
     return set()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", [*cuda_cases.KERNELS, "pileup", "decorrelation", "link_by_cone", "link_by_table"]
 )

@@ -129,8 +129,9 @@ def test_flat_root_tables_and_labels_by_dataset_give_the_same(study, table, tmp_
         for name, part in (("w", table[table.label == 1]), ("qcd", table[table.label == 0]))
     }
     found = run(js.DecorrelationProcessor(signal=["w"], device="cpu"), files)
-    without_npv = [name for name in study.binnings if "npv" not in name]
-    assert_same_histograms(found, study, rtol=1e-9, only=without_npv)
+    # The tables have no vertices, and only the selected jets.
+    shared = [name for name in study.binnings if "npv" not in name and name != "left_out"]
+    assert_same_histograms(found, study, rtol=1e-9, only=shared)
 
 
 def test_flat_is_the_strongest_that_the_jets_can_feed(study, table, tmp_path):

@@ -257,6 +257,8 @@ def test_functions_get_coffeas_own_events(data, name):
         np.testing.assert_allclose(found[key], ak.to_numpy(picked), rtol=1e-6)
 
 
+# The example divides 0 by 0 for jets that GloParT did not score.
+@pytest.mark.filterwarnings("ignore:invalid value encountered in divide")
 def test_glopart_with_a_regressed_mass_and_matching_is_alike_everywhere(data, tmp_path):
     assert len(XBB.read_text().splitlines()) < 30
     path = data / "cms/nano_tt_v15.root"

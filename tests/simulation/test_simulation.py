@@ -94,10 +94,8 @@ def test_the_hl_lhc_detector_has_forward_tracks_and_jets_know_their_true_pt(tmp_
     assert cli("simulate", "ttbar", *options, "-o", tmp_path / "a.root").exit_code == 0
     events = contents(tmp_path / "a.root")
     assert 3.5 < ak.max(abs(events.Track_eta)) < 4
-    hard = events.Jet_pt > 40
-    assert ak.mean((events.Jet_pt / events.Jet_truePt)[hard & (events.Jet_truePt > 0)]) == (
-        pytest.approx(0.9, abs=0.1)
-    )
+    hard = (events.Jet_pt > 40) & (events.Jet_truePt > 0)
+    assert ak.mean(events.Jet_pt[hard] / events.Jet_truePt[hard]) == (pytest.approx(0.9, abs=0.1))
     events = contents(*js.simulate("minbias", tmp_path / "b.root", **settings | {"pileup": 20}))
     assert ak.sum(events.nGenJet) == ak.sum(events.Jet_truePt) == 0 < ak.min(events.Jet_trueVertex)
 
@@ -141,7 +139,7 @@ def test_w_jets_peak_at_the_w_mass_with_pileup_or_without(tmp_path):
     assert ak.mean(jets.PV_npvs) == pytest.approx(6, abs=1)
 
 
-def test_weighted_qcd_has_pythias_own_cross_section_and_even_statistics(table):
+def test_weighted_qcd_has_pythias_own_cross_section_and_even_statistics(table, tmp_path):
     import pythia8mc
 
     pythia = pythia8mc.Pythia("", False)
@@ -158,6 +156,25 @@ def test_weighted_qcd_has_pythias_own_cross_section_and_even_statistics(table):
     assert ak.mean(contents(*BOOSTED["qcd"]).genWeight) == pytest.approx(
         1e9 * pythia.infoPython().sigmaGen(), rel=0.04
     )
-    for label in (0, 1):
-        counts = np.histogram(table.pt[table.label == label], np.geomspace(200, 2000, 4))[0]
+    (path,) = js.simulate("qcd", tmp_path / "qcd.root", events=300, seed=0, progress=False)
+    jets = ak.flatten(js.read(path).jets)
+    for pt in (jets.pt[jets.mass > 50].to_numpy(), table.pt[table.label == 1]):
+        counts = np.histogram(pt, np.geomspace(200, 2000, 4))[0]
         assert counts.max() < 3 * counts.min()
+    # The shipped QCD is thinned so as to have many effective jets.
+    weight = table.weight[table.label == 0]
+    assert weight.sum() ** 2 / (weight**2).sum() > 10_000
+
+
+def test_a_zprime_has_its_mass_or_a_flat_range_and_min_pt_gives_unit_weights(tmp_path):
+    def made(name, **settings):
+        options = {"events": 150, "seed": 1, "min_pt": 500, "workers": 1, "progress": False}
+        (path,) = js.simulate("zprime", tmp_path / f"{name}.root", **options, **settings)
+        return js.read(path)
+
+    one, spread = made("one", mass=120), made("spread", mass=(50, 200))
+    assert np.median(ak.flatten(one.jets.mass)) == pytest.approx(120, rel=0.1)
+    assert np.median(ak.flatten(one.jets.pt)) > 480
+    assert len(set(one.weight.tolist())) == 1
+    quartiles = np.quantile(ak.flatten(spread.jets.mass), [0.25, 0.5, 0.75])
+    np.testing.assert_allclose(quartiles, [87.5, 125, 162.5], rtol=0.2)
