@@ -42,6 +42,9 @@ def readers_folder(tmp_path, monkeypatch):
             for k, x in branches().items()
         },
     )
+    write_tree("hh4b.root", branches(300, 600))
+    write_tree("dijet.root", branches(600, 900))
+    shutil.copy(js.sample("zprime_100"), "zprime.root")
     for name, (path,) in BOOSTED.items():
         write_tree(f"{name}.root", branches(0, 5000, path))
         write_tree(f"other_{name}.root", branches(5000, 10_000, path))
