@@ -4,14 +4,16 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from jetsieve.analysis import tables as text
-from jetsieve.analysis.names import listed
+from jetsieve.analysis.names import listed, shortened
 from jetsieve.analysis.rates import BIASED
 from jetsieve.processors.cuts import Discriminant, spell_cut
+from jetsieve.processors.templates import working_point
 
 Summary = Mapping[str, Any]
 _EFFICIENCIES = ("0.95", "0.9", "0.8", "0.7", "0.6", "0.5")
 """A pile-up cut is recommended for the first of these that any method reaches."""
 _BASELINES = ("median_mlpl", "rpt", "pt", "truth")
+_FEWEST_EVENTS = 20
 _CLOSES = 0.01
 """A tagger closes if the least p-value of its views, times their number, is above this."""
 
@@ -64,8 +66,11 @@ def _of_a_given_cut(summary: Summary, cut: str) -> str:
         kept = text.percent(**own["efficiency"])
         parts.append(f"keeps {kept}% of the signal ({own['denominator']})")
     else:
-        fractions = text.by_process(summary, own["pass_fraction"])[:3]
-        parts += [f"keeps {text.percent(**x)}% of {listed([name])}" for name, x in fractions]
+        fractions = dict(text.by_process(summary, own["pass_fraction"]))
+        for name, passing in list(zip(shortened(list(fractions)), fractions.values(), strict=True))[
+            :3
+        ]:
+            parts.append(f"keeps {text.percent(**passing)}% of {name}")
     if "rate_hz" in own:
         parts.append(f"has {_background(own)}")
     return f"Your cut {cut} {' and '.join(parts)}."
@@ -77,27 +82,26 @@ def _by_rate(summary: Summary) -> Answer | None:
     ours = [name for name in methods if Discriminant.named(name).kind not in _BASELINES]
     for key, aim in _aims(methods):
         rows = {k: x[key][aim] for k, x in methods.items() if _is_supported(x[key][aim])}
-
-        def cost(name: str, rows: Summary = rows, key: str = key) -> float:
-            if key == "by_rate":
-                return -float(rows[name]["efficiency"]["value"])
-            return float(rows[name].get("rate_hz", rows[name].get("pass_fraction"))["value"])
-
         if not rows.keys() & ours:
             continue
-        best = min((name for name in rows if not name.startswith("truth")), key=cost)
+        costs = {k: _cost(key, row) for k, row in rows.items() if not k.startswith("truth")}
+        best = min(costs, key=costs.__getitem__)
         row = rows[best]
         sentences = [
             f"Recommended: {row['cut']}. It keeps {text.percent(**row['efficiency'])}% of the "
             f"signal ({summary['denominator']}), with {_background(row)}."
         ]
-        simple = [x for x in rows if x not in ours and x != best and not x.startswith("truth")]
-        if simple:
-            name = min(simple, key=cost)
+        simple = [x for x in costs if x not in ours and x != best]
+        if best not in ours:
+            sentences.append("That is a baseline: no other method does better on these events.")
+        elif simple:
+            name = min(simple, key=costs.__getitem__)
             sentences.append(
                 f"The best baseline, {methods[name]['label']}, keeps "
                 f"{text.percent(**rows[name]['efficiency'])}% with {_background(rows[name])}."
             )
+        if key == "by_efficiency" and aim != _EFFICIENCIES[0]:
+            sentences[0] += f" No cut on {summary['signal_jets']} jets was found that keeps 95%."
         return Answer(sentences, "rates", row["cut"])
     return None
 
@@ -115,38 +119,52 @@ def _aims(methods: Summary) -> Iterator[tuple[str, str]]:
 
 
 def _is_supported(row: Summary) -> bool:
-    """A rate that is no larger than its error would win by chance."""
-    value, error = row.get("rate_hz", row.get("pass_fraction")).values()
-    return bool(row["cut"] and value and error is not None and value > error)
+    """A rate that rests on under ten events would win by chance."""
+    value, error = _rate_of(row)["value"], _rate_of(row)["error"]
+    return bool(row["cut"] and value and error is not None and value > 3 * error)
+
+
+def _rate_of(row: Summary) -> Any:
+    return row["rate_hz"] if "rate_hz" in row else row["pass_fraction"]
+
+
+def _cost(key: str, row: Summary) -> float:
+    """Lower is better."""
+    return float(-row["efficiency"]["value"] if key == "by_rate" else _rate_of(row)["value"])
 
 
 def _by_rejection(summary: Summary) -> Answer | None:
     """Between events with and without enough jets from one vertex."""
+    if min(summary["effective_events"].values()) < _FEWEST_EVENTS:
+        return None
+    entries, settings = summary["discriminants"], summary["settings"]
+    signal = f"events with {summary['signal_jets']} jets from one vertex"
+    if settings["signal"] or settings["background"]:
+        signal = f"signal events with {summary['signal_jets']} jets"
     for efficiency in map(float, _EFFICIENCIES):
         points = {
             name: point
-            for name, entry in summary["discriminants"].items()
+            for name, entry in entries.items()
             for point in entry["working_points"]
-            if point["efficiency"] == efficiency
-            and point.get("rejection")
-            and point["cut"] is not None
-            if Discriminant.named(name).kind not in _BASELINES and _has_usual_n(summary, name)
+            if _has_usual_n(summary, name) and point["efficiency"] == efficiency
+            if point.get("rejection") and point["cut"] is not None
         }
-        if points:
-            # The interval's lower end, so that a cut which few events pass does not win by chance.
-            name = max(points, key=lambda name: points[name]["rejection_interval"][0])
-            point, settings = points[name], summary["settings"]
-            cut = spell_cut(name, None, point["printed_cut"])
-            kept = text.percent(point["signal_efficiency"], point["signal_efficiency_error"])
-            signal = "signal events with {} jets"
-            if not (settings["signal"] or settings["background"]):
-                signal = "events with {} jets from one vertex"
-            sentence = (
-                f"Recommended: {cut}. It keeps {kept}% of the "
-                f"{signal.format(summary['signal_jets'])}, and rejects the others that have as "
-                f"many jets by a factor of {text.rejection(point)}."
-            )
-            return Answer([sentence], "roc", cut)
+        baselines = [name for name in points if Discriminant.named(name).kind in _BASELINES]
+        # The interval's lower end, so that a cut which few events pass does not win by chance.
+        least = {k: x["rejection_interval"][0] for k, x in points.items() if k not in baselines}
+        if not least:
+            continue
+        best = max(least, key=least.__getitem__)
+        point = points[best]
+        cut = spell_cut(best, None, point["printed_cut"])
+        kept = text.percent(point["signal_efficiency"], point["signal_efficiency_error"])
+        sentence = (
+            f"Recommended: {cut}. It keeps {kept}% of the {signal}, and rejects the others that "
+            f"have as many jets by a factor of {text.rejection(point)}."
+        )
+        for name in baselines:
+            sentence += f" The {entries[name]['label']} has {text.rejection(points[name])}."
+        return Answer([sentence], "roc", cut)
     return None
 
 
@@ -155,6 +173,16 @@ def _without_truth(summary: Summary) -> Answer:
         "No cut is recommended, since that takes enough of both signal and background. Give files "
         "with the jets' true z, or name a dataset with --signal."
     )
+    counts = summary["datasets"].values()
+    if all(x.get("events_selected", 0) == x.get("events_few_jets", 0) for x in counts):
+        sentence = f"No selected event has {summary['signal_jets']} jets. See the cut flow."
+    elif any(summary["effective_events"].values()):
+        sizes = summary["effective_events"]
+        sentence = (
+            f"No cut is recommended. With {summary['signal_jets']} jets, there are "
+            f"{sizes['signal']:,.0f} effective events of signal and {sizes['background']:,.0f} of "
+            f"background, and each needs {_FEWEST_EVENTS} or more."
+        )
     return Answer([] if summary.get("cuts") else [sentence], "pass_fraction")
 
 
@@ -166,12 +194,15 @@ def _closure_p_value(point: Summary) -> float | None:
 
 def _for_taggers(summary: Summary) -> Answer:
     taggers = summary["taggers"]
-    aim = next((aim for x in taggers.values() for aim in x["working_points"]), None)
-    if summary["settings"].get("background_efficiency"):
-        aim = f"{summary['settings']['background_efficiency'][0]:g}"
-    points = {k: x["working_points"].get(aim, {}) for k, x in taggers.items()}
-    tested = {k: _closure_p_value(x) for k, x in points.items() if "closure" in x}
-    p_values = {name: p for name, p in tested.items() if p is not None}
+    points: dict[str, Summary] = {}
+    p_values: dict[str, float] = {}
+    # The first working point that there is enough background to test.
+    for aim in map(working_point, summary["settings"].get("background_efficiency", ())):
+        points = {k: x["working_points"].get(aim, {}) for k, x in taggers.items()}
+        tested = {k: _closure_p_value(x) for k, x in points.items() if "closure" in x}
+        p_values = {name: p for name, p in tested.items() if p is not None}
+        if p_values:
+            break
     if not p_values:
         sentence = "No cut is recommended, since there is too little background to test one on."
         return Answer([sentence], "roc" if all(summary["effective_jets"].values()) else "mass")
@@ -188,6 +219,9 @@ def _for_taggers(summary: Summary) -> Answer:
         signal = text.percent(point["signal_efficiency"], point["signal_efficiency_error"])
         kept = f"{signal}% of the signal and {kept}"
     p_value = "p < 0.001" if p_values[name] < 0.001 else f"p = {p_values[name]:.2g}"
+    if point.get("signal_efficiency") is not None and strength(name) <= point["efficiency"]:
+        sentence = f"No cut is recommended: {cut} keeps {kept}. Is the signal on the other side?"
+        return Answer([sentence], "roc", None, name)
     if not closing:
         sentence = (
             f"No cut is recommended, since none is flat in mass and pT. The nearest is {cut}, with "

@@ -85,7 +85,7 @@ def table(summary: Mapping[str, Any]) -> Table:
     title = "By background efficiency, with the p-values of its closure"
     if tested := summary["closure_datasets"]:
         title += f" in {listed(tested, 3)}"
-    return Table(title, [*header, "Mass", "ρ", "pT", "ρ, pT"], rows)
+    return Table(title, [*header, "Mass", "ρ", "pT", "ρ, pT"], rows, text_columns=2)
 
 
 def _test(found: Mapping[str, Any] | None) -> str:

@@ -136,6 +136,12 @@ def _tagger_notes(result: Result, name: str, figures: dict[str, Any]) -> list[st
     fitted_with, used = result.settings["taggers"][name].get("selection"), result.origin or {}
     if fitted_with and fitted_with != used.get("selection", {}).get("code"):
         found.append(f"{name} was fitted with a --selection that this run does not have.")
+    own_columns = used.get("selection", {}).get("own_columns", {})
+    for column, code in result.settings["taggers"][name].get("own_columns", {}).items():
+        if own_columns.get(column) != code:
+            found.append(
+                f"{name} was fitted with OTHER CODE for its column {column}. Fit it again."
+            )
     return found
 
 
@@ -146,7 +152,7 @@ def tables(summary: dict[str, Any]) -> list[Table]:
     )
     if not sizes["signal"]:
         title = "At the cut that kept half of the signal when each tagger was fitted"
-    header = ["Tagger", "Cut", "Signal [%]", "Rejection", "1/JSD", "Its limit"]
+    header = ["Tagger", "Cut", "Signal [%]", "Rejection", "1/JSD", "Limit of 1/JSD"]
     rows = [_row(x) for x in entries if x["rejection"] or x["jsd"]]
     passing = [
         [x["title"], dataset, text.percent(value, x["pass_fraction_error"][dataset])]

@@ -8,7 +8,7 @@ from pathlib import Path
 import awkward as ak
 import numpy as np
 
-from jetsieve.analysis.layout_draft import draft_layout
+from jetsieve.analysis.layout_draft import draft_layout, grouped
 from jetsieve.errors import InputError
 from jetsieve.inputs.chunk import Chunk, require_branches
 from jetsieve.inputs.events import read_jets
@@ -163,4 +163,14 @@ def _decorrelation(chunk: Chunk, layout: Layout) -> list[str]:
         f"  Shipped taggers that it can feed: {', '.join(fed) or 'none'}",
     ]
     missing = [name for name in inputs if name not in columns]
-    return lines + ([f"  Missing for the others: {', '.join(missing)}"] if missing else [])
+    if missing:
+        lines.append(f"  Missing for the others: {', '.join(missing)}")
+    used = {branch for column in columns.values() for branch in column.branches}
+    prefix = layout.large_jet_prefix
+    own = [x for x in chunk.source.names if x.startswith(prefix) and x not in used]
+    if own:
+        lines.append(
+            "  Further columns, for --scores or 'train taggers --methods flat --variable':"
+        )
+        lines += [f"    {line}" for line in grouped(own)]
+    return lines

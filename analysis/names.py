@@ -27,10 +27,11 @@ def _abbreviated(name: str, needed: Collection[str] = ()) -> str:
 
 def shortened(texts: Sequence[str]) -> list[str]:
     """Return the texts with their long words abbreviated, so that no two become the same."""
-    words = {word for text in texts for word in _WORD.findall(text) if "$" not in word}
+    words = {word for text in texts for word in _WORD.findall(text)}
     alike = defaultdict(list)
     for word in words:
-        if len(word) > _LONGEST:
+        # Mathematics and cuts stay whole.
+        if len(word) > _LONGEST and not re.search("[$<>]", word):
             alike[_abbreviated(word)].append(word)
     short: dict[str, str] = {}
     for group in alike.values():

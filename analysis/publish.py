@@ -25,7 +25,7 @@ from jetsieve.settings import Settings
 _GALLERIES = {"pileup": "pileup_events", "decorrelation": "decorrelation"}
 _MAIN_FIGURES = re.compile(
     r"rates|roc|turn_on|efficiency_vs_pt|resolution_vs_pt|variations"
-    r"|closure_mass|closure_pt|rejection_vs_jsd|mass|templates_pass"
+    r"|closure_mass|closure_pt|rejection_vs_jsd|mass|templates_(pass|fail)"
 )
 """Those that a run draws, beside the answer's."""
 _OF_THE_SIGNAL = re.compile(

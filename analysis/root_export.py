@@ -31,8 +31,8 @@ def export_root(result: Result, path: str | Path) -> list[str]:
     with replacing(Path(path)) as scratch, uproot.recreate(scratch) as file:
         for dataset, name in itertools.product(result.datasets, result.histograms):
             is_blind = dataset in result.blinded
-            # `templates` stands for the first two. Any of a tagger's would show the pass region.
-            if name.endswith((":closure", f":{TEMPLATES}")) or (is_blind and ":" in name):
+            # `templates` stands for the first two. Any other would give the pass region away.
+            if name.endswith((":closure", f":{TEMPLATES}")) or (is_blind and name != TEMPLATES):
                 continue
             histogram = result.histogram(name, dataset)
             if is_blind and name == TEMPLATES:

@@ -2,9 +2,11 @@
 
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from jetsieve.analysis.spectrum import NothingToShow
 from jetsieve.analysis.tagger_study import could_be_named
 from jetsieve.atomic import replacing
 from jetsieve.errors import InputError
@@ -73,7 +75,8 @@ class TaggerFolder:
         from jetsieve.analysis.figures.style import save_figure
         from jetsieve.analysis.figures.taggers import diagnostic
 
-        save_figure(lambda ax: diagnostic(tagger, ax=ax), [path])
+        with suppress(NothingToShow):
+            save_figure(lambda ax: diagnostic(tagger, ax=ax), [path])
 
     def finish(self, taggers: Mapping[str, Tagger[Any]]) -> None:
         """With `overwrite`, put `taggers` in the place of all that we wrote before."""
@@ -84,8 +87,9 @@ class TaggerFolder:
             path.unlink(missing_ok=True)
         # Copies, so that nothing needs fitting again if this is interrupted.
         for path in _files(self._destination, taggers):
-            with replacing(self._path / path.relative_to(self._destination)) as scratch:
-                shutil.copyfile(path, scratch)
+            if path.exists():
+                with replacing(self._path / path.relative_to(self._destination)) as scratch:
+                    shutil.copyfile(path, scratch)
         shutil.rmtree(self._destination)
 
 

@@ -111,8 +111,10 @@ def _fit(
 ) -> dict[str, Tagger[Any]]:
     """Fit and save those that the folder lacks."""
     checksums, origin = jets.checksums(), jets.result.origin
+    files = jets.result.ledger.files
+    used = {*jets.result.members("signal"), *jets.result.members("background")}
     record: dict[str, Any] = {
-        "files": {file.identity: Path(file.path).name for file in jets.result.ledger.files},
+        "files": {x.identity: Path(x.path).name for x in files if x.dataset in used},
         "command": command,
         "jets_digest": _jets_digest(study, checksums),
     }

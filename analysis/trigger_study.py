@@ -255,9 +255,11 @@ def notes(result: Result, summary: dict[str, Any]) -> list[str]:
     for_methods = settings.get("target_rate") or settings.get("thresholds")
     for_either = Rates.of(result).in_hertz or settings.get("denominator", "all") != "all"
     if "methods" not in summary and (for_methods or (for_either and "cuts" not in summary)):
+        is_alone = len(result.processes) == 1 or settings["signal"]
+        cure = "Add a background dataset" if is_alone else "Name the first with --signal"
         found.append(
-            "Methods are compared between a signal and another dataset. Name the first with "
-            "--signal, or give a --cut for its rate."
+            "Methods, thresholds and target rates are compared between a signal and another "
+            f"dataset. {cure}, or give a --cut for its rate."
         )
     for cut, own in summary.get("cuts", {}).items():
         value, error = own.get("rate_hz", _pair(0, 0)).values()

@@ -11,6 +11,7 @@ COLLECT, FINISHED = "collect.sh", "finished"
 _SCRIPT = """\
 # DAGMan runs this in the batch's folder, with the last job's exit code. It can be run again.
 [ "$1" = 0 ] || exit 1
+[ ! -e {finished} ] || exit 0
 set -e
 exec 2>>logs/final.err
 if [ ! -e {finished}.begun ]; then

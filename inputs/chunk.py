@@ -200,5 +200,8 @@ def how_to_find(source: Source, spellings: Sequence[str]) -> str:
     if tree := source.tree_with(spellings):
         return f"Its tree {tree} has it: add --friends {tree}."
     close = difflib.get_close_matches(spellings[0], source.names, 3, 0.7)
-    hint = f"It has {', '.join(close)}. " if close else ""
-    return f"{hint}Use a file that has it, or describe your own branches with --layout FILE."
+    hint = f"Among its branches are {', '.join(close)}. " if close else ""
+    return (
+        f"{hint}Use a file that has it, or describe your own branches with --layout FILE. A "
+        "formula goes under `columns` in a --selection file."
+    )

@@ -9,21 +9,25 @@ import awkward as ak
 import numpy as np
 
 from jetsieve.kernels.jagged import join, split, values
+from jetsieve.kernels.missing import FAR_SENTINEL
 
 SIGNAL, BACKGROUND, OTHER = 1.0, 0.0, -1.0
 
 
-def _stands_for(pattern: str, label: Any) -> bool:
-    if isinstance(label, bytes):
-        label = label.decode(errors="replace")
-    if isinstance(label, str):
-        try:
-            label = float(label)
-        except ValueError:
-            return label.strip() == pattern or fnmatch.fnmatchcase(label.strip(), pattern)
-    if numbers := re.fullmatch(r"(-?\d+)(?:\.\.(-?\d+))?", pattern):
-        return bool(int(numbers[1]) <= label <= int(numbers[2] or numbers[1]))
-    return False
+def _as_text_and_number(label: Any) -> tuple[str, float | None]:
+    text = label.decode(errors="replace") if isinstance(label, bytes) else str(label)
+    try:
+        number = float(text)
+    except ValueError:
+        return text.strip(), None
+    return f"{number:.15g}", number
+
+
+def _stands_for(pattern: str, text: str, number: float | None) -> bool:
+    ends = re.fullmatch(r"(-?\d+)(?:\.\.(-?\d+))?", pattern)
+    if ends and number is not None:
+        return int(ends[1]) <= number <= int(ends[2] or ends[1])
+    return text == pattern or fnmatch.fnmatchcase(text, pattern)
 
 
 def map_labels(
@@ -34,7 +38,7 @@ def map_labels(
     Args:
         labels: Numbers or text, in any depth of lists.
         signal: Labels, globs, or ranges such as `0..14`.
-        background: The same. Without any, all that is not signal is.
+        background: The same. Without any, all that is not signal is, but for -999.
 
     Returns:
         The classes; the number of jets for each pattern; and any labels in both classes.
@@ -51,21 +55,22 @@ def map_labels(
     else:
         distinct, which = np.unique(values(labels), return_inverse=True)
     sizes = np.bincount(which, minlength=len(distinct))
-    known = np.array([x is not None and x == x and x != "" for x in distinct], bool)
+    spelled = [_as_text_and_number("" if x is None else x) for x in distinct]
+    is_missing = np.array([text in ("", "nan") for text, _ in spelled], bool)
+    is_sentinel = np.array([x is not None and x <= FAR_SENTINEL for _, x in spelled], bool)
     matches = {
-        pattern: np.array(
-            [ok and _stands_for(pattern, x) for x, ok in zip(distinct, known, strict=True)], bool
-        )
+        pattern: np.array([_stands_for(pattern, *x) for x in spelled], bool) & ~is_missing
         for pattern in (*signal, *background)
     }
-    is_signal, is_background = (
-        np.any([matches[x] for x in own], axis=0) if own else known & False
-        for own in (signal, background)
-    )
+    is_signal, is_background = np.zeros((2, len(distinct)), bool)
+    for pattern in signal:
+        is_signal |= matches[pattern]
+    for pattern in background:
+        is_background |= matches[pattern]
     both = [x for x, twice in zip(distinct, is_signal & is_background, strict=True) if twice]
-    classes = np.select(
-        [~known, is_signal, is_background | (not background)], [np.nan, SIGNAL, BACKGROUND], OTHER
-    )
+    if not background:
+        is_background = ~is_sentinel
+    classes = np.select([is_missing, is_signal, is_background], [np.nan, SIGNAL, BACKGROUND], OTHER)
     mapped = ak.Array(classes[which].astype(np.float32))
     for offsets in reversed(levels):
         mapped = join(offsets, mapped)

@@ -154,12 +154,15 @@ class DecorrelationProcessor(Processor[ScoredJets]):
         taggers = {}
         for name, tagger in self.taggers(shared).items():
             training = training_record(tagger)
+            selection = training.get("origin", {}).get("selection", {})
+            own_columns = selection.get("own_columns", {})
             taggers[name] = {
                 "method": getattr(tagger, "method", "custom"),
                 "title": tagger.title,
                 "signal_side": tagger.signal_side,
                 "cut": training.get("cut"),
-                "selection": training.get("origin", {}).get("selection", {}).get("code"),
+                "selection": selection.get("code"),
+                "own_columns": {k: x for k, x in own_columns.items() if k in tagger.inputs},
                 "digest": tagger.digest,
                 "fixed_cuts": fixed_cuts(tagger, self.settings),
             }
@@ -175,6 +178,7 @@ class DecorrelationProcessor(Processor[ScoredJets]):
         fitted = (
             x.base if isinstance(x, Flat) and x.settings.folds > 1 else x
             for x in self.taggers(shared).values()
+            if not isinstance(x, Variable)
         )
         return {identity for x in fitted for identity in training_record(x).get("files", ())}
 
@@ -183,7 +187,7 @@ class DecorrelationProcessor(Processor[ScoredJets]):
         return {name: map_record(x) for name, x in taggers.items() if isinstance(x, Flat)}
 
     def origin(self, records: Sequence[DatasetRecord]) -> dict[str, Any] | None:
-        return origin_of(records, self.settings, self.user.selection_digest())
+        return origin_of(records, self.settings, self.user)
 
     def find_columns(self, source: Source, layout: Layout) -> dict[str, Column]:
         required = self._needed(self._own)

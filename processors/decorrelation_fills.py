@@ -65,7 +65,7 @@ def fill_jets(
 def fill_left_out(jets: SelectedJets, event_weights: Floats, sums: Fills) -> None:
     """Fill the weights that each step of the selection has removed, for the cut flow."""
     weights = device_of(jets.all_weights).put(event_weights).take(jets.all_events)
-    step = {"step": jets.steps_passed.astype(np.int64)}
+    step = {"step": jets.failed_step}
     sums.fill("left_out", Weights(weights * jets.all_weights), step, ~jets.kept)
 
 

@@ -15,7 +15,7 @@ from jetsieve.kernels.counts import Count
 from jetsieve.kernels.device import Device, count, first_true, length, total
 from jetsieve.kernels.jagged import compact, parents, unpack
 from jetsieve.models.taggers.table import usable_rows
-from jetsieve.processors.decorrelation_histograms import BACKGROUND, CLASSES, SIGNAL
+from jetsieve.processors.decorrelation_histograms import BACKGROUND, CLASSES, SIGNAL, STEPS
 from jetsieve.processors.decorrelation_settings import JetTableSettings
 from jetsieve.processors.loaded import Loaded
 from jetsieve.processors.study import DatasetRecord
@@ -43,7 +43,7 @@ class SelectedJets:
     kept: Mask
     """Which of those were selected."""
     dropped_padding: bool
-    steps_passed: Integers
+    failed_step: Integers
     """For all jets: of one that was left out, this is the index into `STEPS` of the reason."""
     all_events: Integers
     all_weights: Floats
@@ -69,22 +69,28 @@ def select_jets(
     keep = np.ones_like(pt, bool)
     left_out = usable_rows(table, [settings.pt, settings.mass], keep)
 
-    steps_passed = keep.astype(np.int8)
+    failed_step = np.zeros_like(pt, np.int64)
 
-    def cut(reason: str, passing: Mask | None) -> None:
-        nonlocal keep, steps_passed
-        left_out[reason] = 0 if passing is None else count(keep & ~passing)
+    def begin(step: str) -> None:
+        """A jet keeps the number of the last step that it reached."""
+        nonlocal failed_step
+        failed_step = np.where(keep, STEPS.index(step), failed_step)
+
+    def cut(step: str, passing: Mask | None) -> None:
+        nonlocal keep
+        left_out[step] = 0
         if passing is not None:
+            begin(step)
+            left_out[step] = count(keep & ~passing)
             keep &= passing
-        steps_passed = steps_passed + keep
 
     cut("user_selection", _users_mask(loaded, jets))
     cut("pt", (pt > settings.pt_range[0]) & (pt < settings.pt_range[1]))
     cut("eta", np.abs(table["eta"]) < settings.max_eta if "eta" in table else None)
     cut("mass", (mass > settings.mass_range[0]) & (mass < settings.mass_range[1]))
     # Every tagger is judged on the same jets.
+    begin("inputs")
     left_out |= usable_rows(table, needed, keep)
-    steps_passed = steps_passed + keep
     label = table.get(settings.label_column) if uses_label(settings, record) else None
     if label is not None:
         cut("other_label", label != OTHER if settings.maps_labels else None)
@@ -113,7 +119,7 @@ def select_jets(
         table=table,
         kept=keep,
         dropped_padding=jets.stored_rows is not None,
-        steps_passed=steps_passed,
+        failed_step=failed_step,
         all_events=all_events,
         all_weights=weight,
     )

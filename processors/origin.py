@@ -9,17 +9,18 @@ from jetsieve.inputs.sources.base import Source
 from jetsieve.models.protocols import JetTagger, training_record
 from jetsieve.processors.decorrelation_settings import DecorrelationSettings
 from jetsieve.processors.study import DatasetRecord
+from jetsieve.processors.user_code import UserCode
 
 
 def origin_of(
-    records: Sequence[DatasetRecord], settings: DecorrelationSettings, code: str | None
+    records: Sequence[DatasetRecord], settings: DecorrelationSettings, user: UserCode
 ) -> dict[str, Any] | None:
     """Describe the saved columns that all datasets read alike, and the cuts on their jets.
 
     Args:
         records: one for each dataset.
         settings: the job's.
-        code: a digest of the user's selection, if there is any.
+        user: the user's functions.
     """
     if not records:
         return None
@@ -35,13 +36,15 @@ def origin_of(
                 "scale": column.times * first.layout.scale(column.unit_of or name),
                 "missing": list(column.missing),
             }
-    selection = {
+    selection: dict[str, Any] = {
         "max_eta": settings.max_eta if "eta" in first.columns else None,
         "mass_range": list(settings.mass_range),
         "pt_range": list(settings.pt_range),
         "signal_label": settings.label_column if settings.label_selects_signal else None,
-        "code": code,
+        "code": user.selection_digest(),
     }
+    if user.columns:
+        selection["own_columns"] = user.column_digests()
     return {"columns": columns, "prefix": first.layout.large_jet_prefix, "selection": selection}
 
 

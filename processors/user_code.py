@@ -138,6 +138,9 @@ class UserCode:
         }
         return described | digests | {"file": digest(self._file.digests) if self._file else ""}
 
+    def column_digests(self) -> dict[str, str]:
+        return {name: digest(self.functions[self.column_key(name)]) for name in self.columns}
+
     def selection_digest(self) -> str | None:
         """Of the selections alone; None if there are none."""
         own = sorted((key, x) for key, x in self.functions.items() if key in _SELECTIONS)

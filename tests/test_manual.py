@@ -78,7 +78,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_demo_draws_the_main_figures_and_plot_all(tmp_path):
     assert cli("demo", "-o", tmp_path).exit_code == 0
-    for job, main, every in (("pileup", 3, 20), ("decorrelation", 6, 15)):
+    for job, main, every in (("pileup", 3, 20), ("decorrelation", 7, 15)):
         assert js.load_result(tmp_path / job).complete
         assert len(list((tmp_path / job).glob("figures/*.pdf"))) == main
         assert cli("plot", tmp_path / job, "--formats", "png").exit_code == 0

@@ -74,7 +74,10 @@ def points(ax: Axes, edges: Floats, value: Floats, error: Floats, look: Look) ->
 def roc_curves(ax: Axes, curves: list[tuple[Roc, Look]], reference: int, columns: int = 2) -> None:
     """Rejection against efficiency with error bands, over each curve's ratio to the `reference`."""
     ax.set(xlabel="Signal efficiency", ylabel="Background rejection", yscale="log")
-    panel = ratio_panel(ax, f"Ratio to\n{curves[reference][1]['label']}")
+    name = curves[reference][1]["label"]
+    panel = ratio_panel(
+        ax, f"Ratio to\n{'the first' if len(name) > 14 and not reference else name}"
+    )
     measured = [np.where(curve.is_bound, np.nan, curve.rejection) for curve, _ in curves]
     for (curve, look), rejection in zip(curves, measured, strict=True):
         # A band that reaches zero would run off a logarithmic axis.

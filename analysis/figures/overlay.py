@@ -15,7 +15,7 @@ from matplotlib.text import Text
 from jetsieve.analysis.figures.captions import literal
 from jetsieve.analysis.figures.legends import redraw_legend
 from jetsieve.analysis.names import listed
-from jetsieve.analysis.rates import BIASED
+from jetsieve.analysis.rates import BIASED, is_biased
 from jetsieve.execution.result import Result
 
 _NEUTRAL = ("#000000", "#ffffff")
@@ -26,6 +26,8 @@ class _Layer(NamedTuple):
     """What the result could be called, best first."""
     labels: weakref.WeakKeyDictionary[Any, str]
     """Its marks that have an entry in the legend."""
+    warning: str
+    """A later result's caption replaces its own, so this goes into the legend."""
 
 
 _layers: weakref.WeakKeyDictionary[Axes, list[_Layer]] = weakref.WeakKeyDictionary()
@@ -53,13 +55,19 @@ def tell_apart(ax: Axes, result: Result, earlier: list[Any], colours: tuple[str,
         # What is black, such as a unit Gaussian, is the same for all results.
         if mark in new and any(_colours_of(mark)):
             labels[mark] = label
-    layers.append(_Layer(_names_for(result, len(layers) + 1), labels))
+    layers.append(_Layer(_names_for(result, len(layers) + 1), labels, _warning(result)))
     if len(layers) == 1:
         return
     _recolour(new, earlier, colours)
-    if len({tuple(layer.names[:-1]) for layer in layers}) > 1 or _share_a_label(layers):
+    if len({(*layer.names[:-1], layer.warning) for layer in layers}) > 1 or _share_a_label(layers):
         _rename(ax, layers)
     redraw_legend(ax)
+
+
+def _warning(result: Result) -> str:
+    if not result.complete:
+        return ", INCOMPLETE"
+    return ", BIASED" if result.job == "pileup" and is_biased(result) else ""
 
 
 def _names_for(result: Result, number: int) -> list[str]:
@@ -78,7 +86,7 @@ def _rename(ax: Axes, layers: list[_Layer]) -> None:
     error_bars = {container[0]: container for container in ax.containers if len(container)}
     for layer, name in zip(layers, names, strict=True):
         for mark, label in layer.labels.items():
-            error_bars.get(mark, mark).set_label(f"{label}, {literal(name)}")
+            error_bars.get(mark, mark).set_label(f"{label}, {literal(name)}{layer.warning}")
     if len({layer.names[0] for layer in layers}) > 1:
         # The caption names the last model alone.
         for title in ax.findobj(Text):

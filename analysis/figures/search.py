@@ -98,7 +98,10 @@ def templates(
         panel.set_ylim(0.4, 1.6)
         if data is None or is_blind:
             words = "The data is blind" if is_blind else "No data"
-            panel.text(0.5, 0.82, words, ha="center", va="center", transform=panel.transAxes)
+            box = {"facecolor": "white", "linewidth": 0}
+            panel.text(
+                0.5, 0.5, words, ha="center", va="center", transform=panel.transAxes, bbox=box
+            )
         else:
             panel.errorbar(centres, data / reference, _poisson(data) / reference, **marks)
             ratio = data.sum() / max(total.sum(), 1e-300)

@@ -28,7 +28,7 @@ def looks_of(result: Result, names: Names, scans: bool = False) -> dict[str, Loo
     """By default every tagger but the further points of a scan."""
     about = taggers(result)
     titles = distinct_titles(about)
-    spare = itertools.cycle(COLOURS[:2:-1])
+    spare = itertools.cycle([COLOURS[k] for k in (8, 4, 6, 5, 7, 9, 3)])
     looks: dict[str, Look] = {}
     for name, tagger in about.items():
         family = _FAMILIES.get(

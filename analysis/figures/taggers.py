@@ -10,7 +10,7 @@ from jetsieve.analysis.figures.captions import Labelling, caption, literal
 from jetsieve.analysis.figures.legends import legend
 from jetsieve.analysis.figures.style import COLOURS, axes_or_new, styled
 from jetsieve.analysis.figures.training import loss_curves
-from jetsieve.errors import InputError
+from jetsieve.analysis.spectrum import NothingToShow
 from jetsieve.models.protocols import as_tagger
 from jetsieve.models.taggers.analytical import DDT, KNN
 from jetsieve.models.taggers.base import Tagger
@@ -43,7 +43,7 @@ def diagnostic(tagger: Tagger[Any], *, ax: Axes | None = None, label: Labelling 
     as_tagger("to draw", tagger)
     draw = next((draw for kind, draw in drawers.items() if isinstance(tagger, kind)), None)
     if draw is None:
-        raise InputError(f"{tagger.title} has nothing fitted to show.")
+        raise NothingToShow(f"{tagger.title} has nothing fitted to show.")
     ax = axes_or_new(ax)
     draw(tagger, ax)
     caption(ax, literal(tagger.title), label)

@@ -68,19 +68,25 @@ def rates(
     if not trigger_study.can_compare(require_result(result, "pileup")):
         raise NothingToShow("This needs a signal and a background. Name the first with --signal.")
     methods = {x.name: x for x in trigger_study.methods(result)}
-    usual = [k for k, x in methods.items() if x.group == (result.settings["signal_jets"], None)]
+    usual = [k for k, x in methods.items() if x.group[0] == result.settings["signal_jets"]]
+    targets = result.settings["target_rate"] if Rates.of(result).in_hertz else ()
+    least = 0.02 if targets else 0.3
     ax = axes_or_new(ax)
     for name in choose("method", names or usual, methods):
         method = methods[name]
-        found = trigger_study.for_efficiency(result, name, np.linspace(0.3, 0.995, 140))
+        found = trigger_study.for_efficiency(result, name, np.linspace(least, 0.995, 140))
         shown = found.rate > 0
         rate, line = found.rate[shown], "-" if name.startswith(("mlpl", "llr", "asso")) else "--"
+        if method.group[1]:
+            line = ":" if method.group[1] % 2 else "-."
         look = {"label": method.words, "color": colour_of(method), "linestyle": line}
         band(ax, found.efficiency[shown], rate, np.fmin(found.rate_error[shown], 0.7 * rate), look)
     what = "Rate [Hz]" if Rates.of(result).in_hertz else "Fraction of the background that passes"
-    ax.set(xlabel="Signal efficiency", ylabel=what, xlim=(0.3, 1))
+    ax.set(xlabel="Signal efficiency", ylabel=what, xlim=(least, 1))
+    for target in targets:
+        ax.axhline(target, color="black", linewidth=0.8, label="Target")
     ax.set_yscale("log" if any(np.size(line.get_ydata()) for line in ax.lines) else "linear")
-    legend(ax)
+    legend(ax, 2)
     pileup_caption(ax, result, f"For {trigger_study.denominator_in_words(result)}", label)
     return ax
 

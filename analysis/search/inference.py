@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyhf
 from scipy.optimize import brentq
-from scipy.special import ndtr, ndtri
+from scipy.special import log_ndtr, ndtr, ndtri
 
 from jetsieve.analysis.search.workspace import POI, Json
 from jetsieve.kernels.arrays import Floats
@@ -161,11 +161,28 @@ class Fits:
         return float(best[self._model.poi_index] * self._unit)
 
     def observed_limit(self, expected: float) -> float:
+        """As pyhf's `hypotest` gives it, but without repeating the fits that need no strength."""
+        model, data, fit = self._model, self._observed, pyhf.infer.mle
+        best, lowest = fit.fit(data, model, return_fitted_val=True)
+        background = fit.fixed_poi_fit(0.0, data, model, do_stitch=True)
+        asimov = model.expected_data(background)
+
+        def distance(strength: float, events: Floats, least: float) -> float:
+            fitted = fit.fixed_poi_fit(
+                strength, events, model, return_fitted_val=True, do_stitch=True
+            )[1]
+            return float(np.sqrt(max(fitted - least, 1e-12)))
+
         def excess(strength: float) -> float:
-            return float(pyhf.infer.hypotest(strength, self._observed, self._model)) - _CLS
+            """Cowan et al., arXiv:1007.1727, equations 65 and 66. In σ, it is nearly linear."""
+            usual = distance(strength, asimov, fit.twice_nll(background, asimov, model)[0])
+            seen = distance(strength, data, lowest) if strength > best[model.poi_index] else 0.0
+            beyond = seen - usual if seen <= usual else (seen**2 - usual**2) / (2 * usual)
+            log_cls = log_ndtr(-beyond - usual) - log_ndtr(-beyond)
+            return float(np.sqrt(-np.log(_CLS)) - np.sqrt(max(-log_cls, 0)))
 
         low = expected / self._unit / 10
-        high = (3 * expected + 1.5 * max(self.fitted_strength(), 0)) / self._unit
+        high = 3 * expected / self._unit + 1.5 * best[model.poi_index]
         try:
             return float(brentq(excess, low, high, rtol=0.005) * self._unit)
         except ValueError:

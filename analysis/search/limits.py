@@ -191,15 +191,18 @@ def table(summary: Mapping[str, Any]) -> Table:
                 signal["no_cut"]["expected"] / own["expected"] if own and signal["no_cut"] else None
             )
             spurious = own.get("spurious_signal"), own.get("spurious_signal_error")
-            numbers = (own.get("expected"), own.get("observed"), gain)
-            rows.append(
-                [name, tagger, point, *map(text.number, numbers), text.with_error(*spurious)]
-            )
-    header = ["Signal", "Tagger", "Background [%]", "Expected", "Observed", "Gain", "Spurious [σ]"]
+            expected, in_pb = text.number(own.get("expected")), None
+            if own:
+                expected += "\n{:.3g} to {:.3g}".format(*own["bands"][1:4:2])
+                in_pb = signal["xsec"] and own["expected"] * signal["xsec"]
+            numbers = map(text.number, (in_pb, own.get("observed"), gain))
+            rows.append([name, tagger, point, expected, *numbers, text.with_error(*spurious)])
+    header = ["Signal", "Tagger", "Background [%]", "Expected", "In pb", "Observed", "Gain"]
+    header.append("Spurious [σ]")
     title = "95% CLs limits on the signal's strength, and the gain over no cut"
     if summary["luminosity"]:
         title += f", with {summary['luminosity']:g}/fb"
-    return Table(title, header, rows, text_columns=2)
+    return Table(title, header, rows, text_columns=3)
 
 
 def _write(summary: dict[str, Any], folder: Path, label: Any) -> None:

@@ -42,6 +42,14 @@ class ModelSettings(Settings):
     def applied_to(self, result: Result) -> Result:
         """Return the result in numbers of events, and unblinded if that was asked for."""
         require_result(result, "decorrelation")
+        background = result.members("background")
+        real = {x.dataset for x in result.ledger.files if not x.is_simulation and not x.error}
+        if real.intersection(background) and not real.issuperset(background):
+            raise InputError(
+                f"{min(real.intersection(background))} is collision data that was named as "
+                "background, and a fit would add it to the simulation. Run again without it in "
+                "--background."
+            )
         has_cross_sections = [x.xsec is not None for x in result.metadata.values()]
         if self.luminosity:
             simulated = {x.dataset for x in result.ledger.files if x.is_simulation}
@@ -122,6 +130,11 @@ def build_model(found: Processes, signal: str | None, settings: ModelSettings) -
     if not of_qcd and found.data is None:
         raise InputError("QCD needs simulation or data, and the result has neither. Add one.")
     notes = [f"{found.tagger} at a background efficiency of {found.working_point}."]
+    if found.unused:
+        notes.append(
+            f"NOT IN THE MODEL, since named as neither signal nor background: "
+            f"{', '.join(found.unused)}."
+        )
     chosen = _without_negative_bins(chosen, notes)
     backgrounds = [
         _without_negative_bins(process, notes)
@@ -141,6 +154,7 @@ def build_model(found: Processes, signal: str | None, settings: ModelSettings) -
             raise InputError(f"{', '.join(of_qcd)} has no jets within the bins. Check their edges.")
         transfer = float(passing / failing) if passing > 0 else transfer
         notes.append(f"QCD, which the fail region gives, stands for {', '.join(of_qcd)}.")
+        # Beside data, the simulated QCD is no part of the export, and needs no notes.
         simulated = _filled_up(simulated, transfer, notes if found.data is None else [])
 
     if found.data is None:
@@ -157,7 +171,10 @@ def build_model(found: Processes, signal: str | None, settings: ModelSettings) -
         if np.isnan(observed[PASS]).any():
             observed[PASS] = transfer * qcd + others[PASS]
             notes.append("The data's pass region is BLIND, and holds the expected background.")
-        simulated = simulated and simulated.scaled(qcd.sum() / simulated.nominal[FAIL].sum())
+        if simulated:
+            ratio = qcd.sum() / simulated.nominal[FAIL].sum()
+            simulated = simulated.scaled(ratio)
+            notes.append(_about_the_normalisation(ratio))
     return SearchModel(
         pt_edges=found.pt_edges,
         mass_edges=found.mass_edges,
@@ -170,6 +187,15 @@ def build_model(found: Processes, signal: str | None, settings: ModelSettings) -
         observed=observed,
         is_unblinded=found.data is not None and not np.isnan(found.data).any(),
         notes=notes,
+    )
+
+
+def _about_the_normalisation(ratio: float) -> str:
+    if 0.5 < ratio < 2:
+        return f"The data's fail region has {ratio:.1f} times the simulated QCD."
+    return (
+        f"CHECK THE LUMINOSITY AND THE CROSS-SECTIONS: the data's fail region has {ratio:.2g} "
+        "times the simulated QCD. If the signal is scaled as wrongly, so is every limit."
     )
 
 

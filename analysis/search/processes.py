@@ -59,6 +59,8 @@ class Processes:
     """The datasets of each process."""
     data: Floats | None
     """(region, pT, mass). A blind pass region has NaN."""
+    unused: list[str]
+    """Simulated datasets that are neither signal nor background."""
 
 
 def choose_tagger(result: Result, tagger: str | None) -> str:
@@ -113,4 +115,5 @@ def read_processes(result: Result, tagger: str | None, efficiency: float | str |
     if data is not None and result.blinded:
         data[PASS] = np.nan
     edges = binning.bins("pt").edges, binning.bins("mass").edges
-    return Processes(tagger, point, *edges, signals, backgrounds, result.processes, data)
+    unused = [x for x in result.members("unlabelled") if x not in result.collision_data]
+    return Processes(tagger, point, *edges, signals, backgrounds, result.processes, data, unused)

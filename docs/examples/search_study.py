@@ -8,7 +8,7 @@ MASSES, POINTS = (70, 100, 130, 170, 220), (0.26, 0.05, 0.01)
 RANGES = {"pt_range": (500, 2000), "mass_range": (50, 300)}
 
 # Every map is fitted on the same jets, and the networks stay as they were trained.
-networks = js.taggers.load_folder("samples/zprime_taggers")
+networks = js.taggers.load_folder("samples/mixed_taggers")
 reader = js.DecorrelationProcessor(
     {}, keep=networks["flat"].base.inputs, save_columns=True, **RANGES
 )

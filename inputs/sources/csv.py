@@ -43,7 +43,8 @@ class CsvSource(Source):
         with self._open() as file:
             ends = hash_of_ends(file)
             try:
-                lines = list(islice(io.TextIOWrapper(file, "utf-8-sig"), _LINES_SEARCHED))
+                with io.TextIOWrapper(file, "utf-8-sig") as text:
+                    lines = list(islice(text, _LINES_SEARCHED))
             except UnicodeDecodeError:
                 raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
         self._find_header(lines)

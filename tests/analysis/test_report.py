@@ -95,6 +95,9 @@ def test_the_strongest_tagger_that_closes_is_recommended(tmp_path):
     assert f"keeps {100 * passes[jets.label == 1].mean():.2f} ±" in found["sentences"][0]
     assert "sculpts, but without closure" in found["sentences"][1]
     assert answer("sculpts")["cut"] is None
+    wrong = js.DecorrelationProcessor({}, scores={"weak": "low"}, background_efficiency=[1e-6, 0.1])
+    (sentence,) = js.summarise(run(wrong, path))["answer"]["sentences"]
+    assert "other side" in sentence
 
 
 def test_the_jets_cut_flow_is_that_counted_by_hand():
@@ -165,6 +168,9 @@ def test_two_results_on_one_axes_get_their_own_colours_and_names(result):
     assert legend_of(ax) == ["MLPL(4, all), default", "MLPL(4, all), paper"]
     assert len({to_hex(line.get_color()) for line in ax.lines}) == 2
     assert len(ax.figure.axes) == 2
+    ax = js.plot.roc(run(quick_pileup(), TTBAR, max_chunks=1, chunk_size=900), "mlpl_4_all")
+    js.plot.roc(result, "mlpl_4_all", ax=ax)
+    assert legend_of(ax)[0].endswith("paper, INCOMPLETE")
 
 
 @pytest.mark.parametrize("experiment", ["CMS", "ATLAS"])
@@ -202,3 +208,18 @@ def test_taggers_of_one_method_have_rows_of_their_own():
     taggers = dict.fromkeys(("first", "second"), js.taggers.load("ddt"))
     summary = js.summarise(run(js.DecorrelationProcessor(taggers), BOOSTED))
     assert [row[0] for row in tables(summary)[0].rows] == ["first: τ21 DDT", "second: τ21 DDT"]
+
+
+def test_a_few_events_get_no_recommendation():
+    answer = js.summarise(run(quick_pileup(), TTBAR, max_chunks=1, chunk_size=25))["answer"]
+    assert answer["cut"] is None
+    assert "each needs 20 or more" in answer["sentences"][0]
+
+
+def test_a_tagger_notices_another_formula_for_its_column():
+    fitted = {"ratio": lambda events: events.FatJet_d2 / events.FatJet_c2}
+    settings = {"methods": ["flat"], "variable": "ratio", "side": "low", "progress": False}
+    taggers = js.train_taggers(BOOSTED["qcd"], columns=fitted, **settings)
+    for columns, is_other in ((fitted, False), ({"ratio": lambda events: events.FatJet_d2}, True)):
+        summary = js.summarise(run(js.DecorrelationProcessor(taggers, columns=columns), BOOSTED))
+        assert any("OTHER CODE for its column ratio" in x for x in summary["notes"]) == is_other

@@ -350,3 +350,20 @@ def test_an_export_that_is_not_clear_is_refused(stored, tmp_path, options, words
 def test_a_fit_to_picobarns_is_refused(study, tmp_path):
     with pytest.raises(js.InputError, match="--luminosity"):
         workspace_of(study(without=["data", "QCD_low"], luminosity=None), tmp_path)
+
+
+def test_no_dataset_is_counted_twice_or_dropped_in_silence(jets, flat, tmp_path):
+    fileset = {
+        name: {"files": [write_table(tmp_path / f"{k}.parquet", jets[name][:20_000])]}
+        for k, name in enumerate(("QCD_low", "W", "Z' 120", "data"))
+    }
+    fileset["data"]["metadata"] = {"is_mc": False}
+
+    def export(*background):
+        processor = js.DecorrelationProcessor({"flat": flat}, signal="Z'*", background=background)
+        return workspace_of(run(processor, fileset), tmp_path)[1]
+
+    assert "neither signal nor background: W." in export("QCD*")
+    assert "has 1.0 times the simulated QCD" in export("QCD*")
+    with pytest.raises(js.InputError, match="data is collision data that was named as background"):
+        export("QCD*", "data")

@@ -201,14 +201,14 @@ def test_the_turn_on_has_no_threshold_in_its_denominator(fileset):
     assert found[:, "pass"].values() == pytest.approx(np.histogram(fourth[fourth > 44], edges)[0])
     assert fourth.min() < 20
     assert js.plot.turn_on(result).containers
-    assert len(js.plot.rates(result).lines) == 7
+    assert len(js.plot.rates(result).lines) == 9
 
 
 def test_reference_jets_in_only_one_file_and_an_unused_denominator_are_not_passed_over(fileset):
     files = {"a": [*fileset["low"]["files"], str(TTBAR)]}
     with pytest.raises(js.InputError, match="lacks GenJet_pt"):
         study(files, cut=["4c20"])
-    assert "--signal" in js.summarise(study(TTBAR, denominator="jets"))["notes"][0]
+    assert "Add a background" in js.summarise(study(TTBAR, denominator="jets"))["notes"][0]
 
 
 def test_a_shift_moves_the_rate(fileset):

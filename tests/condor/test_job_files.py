@@ -1,9 +1,11 @@
 """What can be checked without a pool."""
 
 import shlex
+import subprocess
 
 import pytest
 
+from jetsieve.condor.collecting import collecting_script
 from support import TTBAR, cli
 
 HOSTILE = 'it\'s a "$(touch owned)" `x`,\nqueue'
@@ -57,3 +59,15 @@ def test_sites_images_and_cards(tmp_path, options, lines):
 def test_an_image_cannot_carry_commands(tmp_path):
     assert "image" in submit(tmp_path, TTBAR, "--image", "a\nexecutable = b").stderr
     assert not (tmp_path / "out").exists()
+
+
+def test_collecting_twice_keeps_the_new_result(tmp_path):
+    batch = tmp_path / "condor"
+    for folder in ("final", "logs"):
+        (batch / folder).mkdir(parents=True)
+    (tmp_path / "result.zip").write_text("old")
+    (batch / "final/result.zip").write_text("new")
+    for _ in range(2):
+        script = collecting_script("final", ["result.zip"])
+        subprocess.run(["sh", "-c", script, "sh", "0"], cwd=batch, check=True)
+        assert (tmp_path / "result.zip").read_text() == "new"

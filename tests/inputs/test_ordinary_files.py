@@ -159,6 +159,11 @@ def test_other_classes_can_be_left_out_and_a_mistyped_one_is_refused(tmp_path):
         saved_jets(path, signal_labels=["W"], background_labels=["*"])
 
 
+def test_a_label_of_minus_999_is_no_background(tmp_path):
+    path = write_table(tmp_path / "jets.parquet", toy_jets(300).assign(label=[10, -999, 2] * 100))
+    assert saved_jets(path, signal_labels=["1*"]).label.tolist() == [1, 0] * 100
+
+
 def test_a_text_label_of_roots_own(tmp_path):
     layout = layout_file(tmp_path, large_jets={"p4": "whole"})
     found = saved_jets(FOUR_VECTORS, layout=layout, label_column="kind", signal_labels=["W"])

@@ -1,5 +1,6 @@
 import collections
 import functools
+import shlex
 import typing
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import click
 from jetsieve.analysis.publish import Publishing, publish
 from jetsieve.cli import options
 from jetsieve.cli.run import JOBS, make_processor
+from jetsieve.cli.show import show_result
 from jetsieve.condor import batch as batches
 from jetsieve.condor import check as checks
 from jetsieve.condor.batch import Batch, Status
@@ -46,15 +48,15 @@ def _start(batch: Batch, wait: bool) -> None:
         click.echo(f"Wrote {len(batch.jobs)} jobs to {batch.folder}. Nothing was submitted.")
         return
     batch.submit()
+    jobs = "1 job" if len(batch.jobs) == 1 else f"{len(batch.jobs)} jobs"
     click.echo(
-        f"Submitted {len(batch.jobs)} jobs. 'jetsieve condor status' on the output folder "
-        "follows them."
+        f"Submitted {jobs}. See: jetsieve condor status {shlex.quote(str(batch.folder.parent))}"
     )
     if wait:
-        _report(batch.wait())
+        _report(batch, batch.wait())
 
 
-def _report(states: list[Status]) -> None:
+def _report(batch: Batch, states: list[Status]) -> None:
     *jobs, final = states
     counts = collections.Counter(job.state for job in jobs)
     click.echo(
@@ -67,6 +69,8 @@ def _report(states: list[Status]) -> None:
             click.echo(f"{name} {state}: {reason}")
     if final.state == "done":
         click.echo("Finished.")
+        if (batch.folder.parent / "summary.json").exists():
+            show_result(batch.folder.parent, with_tables=False)
     elif not batches.is_moving(states):
         raise JetsieveError(
             "The batch has stopped. 'jetsieve condor resubmit' redoes only what is missing."
@@ -115,7 +119,7 @@ def simulate(process: Process, output: Path, wait: bool, settings: dict[str, Any
 def status(folder: Path, wait: bool) -> None:
     """Count the jobs that are done, running, held and failed, and give the reasons."""
     batch = Batch.load(folder)
-    _report(batch.wait() if wait else batch.status())
+    _report(batch, batch.wait() if wait else batch.status())
 
 
 @condor.command()
@@ -131,7 +135,7 @@ def resubmit(folder: Path, wait: bool) -> None:
         else "Nothing is left to do."
     )
     if wait:
-        _report(batch.wait())
+        _report(batch, batch.wait())
 
 
 @condor.command()

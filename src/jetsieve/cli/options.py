@@ -125,7 +125,7 @@ def _options(fields: dict[str, FieldInfo]) -> Iterator[Decorator]:
             spelling = f"{flag}/--no-{flag[2:]}" if field.default else flag
             yield click.option(spelling, name, is_flag=True, default=None, help=words)
             continue
-        if field.default and not field.is_required():
+        if field.default and not field.is_required() and not field.default_factory:
             words += f" [default: {_show(field.default)}]"
         if typing.get_origin(kind) is Literal:
             metavar = "|".join(typing.get_args(kind))

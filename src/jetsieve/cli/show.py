@@ -23,13 +23,17 @@ def _console() -> Console:
     return Console(width=min(Console().width, _WIDTH) if Console().is_terminal else _WIDTH)
 
 
-def show_result(folder: Path) -> None:
+def show_result(folder: Path, with_tables: bool = True) -> None:
     summary = json.loads((folder / "summary.json").read_text(encoding="utf-8"))
-    console, answer = _console(), summary["answer"]
-    console.print(Text(answer["run"]))
-    console.print(Text("\n".join(answer["sentences"]), style="bold"), end="\n\n")
+    console, answer = _console(), Text("\n".join(summary["answer"]["sentences"]), style="bold")
+    console.print(Text(summary["answer"]["run"]))
+    console.print(answer, end="\n\n")
     where = f"Computed on {' and '.join(summary['devices'])}. " if summary["devices"] else ""
-    show_tables(tables(summary), summary["notes"], f"{where}See {folder / 'report.html'}")
+    found = tables(summary) if with_tables else []
+    show_tables(found, summary["notes"], f"{where}See {folder / 'report.html'}")
+    # It has scrolled off the screen by now.
+    if console.is_terminal and sum(len(table.rows) + 4 for table in found) > console.height - 8:
+        console.print(answer)
 
 
 def show_tables(found: list[TextTable], notes: list[str], last_line: str) -> None:
