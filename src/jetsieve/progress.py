@@ -12,7 +12,6 @@ from rich.progress import (
     ProgressColumn,
     Task,
     TextColumn,
-    TimeElapsedColumn,
     TimeRemainingColumn,
 )
 from rich.text import Text
@@ -41,10 +40,9 @@ def progress_bar(
     """
     columns = (
         TextColumn("{task.description}"),
-        BarColumn(20),
+        BarColumn(16),
         "{task.completed:,}/{task.total:,}",
         _Speed(unit) if unit else "",
-        TimeElapsedColumn(),
         TimeRemainingColumn(),
         "left",
     )
