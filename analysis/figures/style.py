@@ -13,6 +13,7 @@ import mplhep
 from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter, MaxNLocator, NullLocator
 
@@ -158,6 +159,8 @@ def save_figure(draw: Callable[..., Any], paths: Iterable[Path], label: Labellin
     """Draw once and save in each path's format. No window opens, whatever the backend."""
     with style(label):
         figure = Figure(layout="constrained")
+        # mplhep measures its label on the canvas.
+        FigureCanvasAgg(figure)
         ax = figure.subplots()
         draw(ax=ax, **({"label": label} if label else {}))
         _tidy(ax)
