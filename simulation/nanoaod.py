@@ -33,7 +33,8 @@ def write_events(path: Path, batches: Iterable[ak.Array], description: str) -> N
             weights.append(batch.genWeight.to_numpy().astype(np.float64))
         weight = np.concatenate(weights)
         sums = {"genEventCount": len(weight), "genEventSumw": weight.sum()}
-        file.mktree("Runs", {name: np.array([value]) for name, value in sums.items()})
+        runs = {name: np.array([value]) for name, value in sums.items()}
+        file.mktree("Runs", {name: x.dtype for name, x in runs.items()}).extend(runs)
         file["jetsieve"] = description
 
 

@@ -82,3 +82,9 @@ def test_public_files_of_each_container(data):
     ):
         assert ak.count(js.read(data / name).jets.tracks.z) > 100
     assert "Layout: nanoaod" in js.inspect(data / "cms/nano_dy.parquet")
+
+
+def test_a_few_events_are_simulated(tmp_path):
+    settings = {"events": 4, "mass": 100, "min_pt": 500, "seed": 0, "workers": 1}
+    (path,) = js.simulate("zprime", tmp_path / "z.root", progress=False, **settings)
+    assert ak.mean(js.read(path).jets.pt) > 400

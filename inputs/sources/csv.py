@@ -30,7 +30,9 @@ _THOUSANDS = re.compile(r"\s*[-+−]?[1-9]\d{0,2},\d{3}\s*")
 
 
 def _is_numeric(row: list[str]) -> bool:
-    return 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in row) > sum(map(bool, row))
+    """Up to half of a row may be text, such as labels, or marks for a missing value."""
+    numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in row)
+    return numbers >= 2 and 2 * numbers >= sum(map(bool, row))
 
 
 class CsvSource(Source):

@@ -342,3 +342,8 @@ def test_a_fileset_as_coffea_preprocesses_it(tmp_path):
     (tmp_path / "set_available.json.gz").write_bytes(gzip.compress(json.dumps(fileset).encode()))
     result = run(js.PileupProcessor("paper"), tmp_path / "set_available.json.gz")
     assert result.counts["tt"]["events_read"] == 90
+
+
+def test_a_csv_whose_first_row_has_a_text_label_and_a_missing_value(tmp_path):
+    (tmp_path / "jets.csv").write_text("pt,mass,label,score\n400,80,W,NA\n500,90,QCD,0.5\n")
+    assert saved_jets(tmp_path / "jets.csv", signal_labels=["W"]).label.tolist() == [1, 0]
