@@ -22,10 +22,10 @@ _FORMATS = {
     ".hdf5": b"\x89HDF",
 }
 _SAYS = {
-    "missing": r"No such file|\b404\b|\[3011\]",
-    "forbidden": r"Permission denied|\b40[13]\b|\[3010\]|Auth failed",
+    "missing": r"No such file|HTTP 404|\[3011\]",
+    "forbidden": r"Permission denied|HTTP 40[13]|\[3010\]|Auth failed",
     "unreachable": r"Cannot connect|Connection (refused|reset|error)|Server ?[Dd]isconnected"
-    r"|Socket (error|timeout)|Invalid address|\[FATAL\]|\b50[0-4]\b",
+    r"|Socket (error|timeout)|Invalid address|\[FATAL\]|HTTP 50[0-4]",
     "unsupported": r"NotImplemented|UnknownInterpretation|CannotBeAwkward|TypeError"
     r"|/plugin|required filter",
 }
@@ -61,7 +61,9 @@ def why_unreadable(path: str, error: Exception, timeout: float | None) -> str:
     reasons = [
         " ".join(f"{type(x).__name__}: {x}".partition("\n\n")[0].split())[:300] for x in causes
     ]
-    said = " ".join(reasons).replace(path, "")
+    # A bare number in a message may as well be a range of bytes.
+    statuses = [f"HTTP {x.status}" for x in causes if hasattr(x, "status")]
+    said = " ".join(reasons + statuses).replace(path, "")
     is_remote = "://" in path
 
     def says(kind: str) -> bool:
@@ -71,9 +73,9 @@ def why_unreadable(path: str, error: Exception, timeout: float | None) -> str:
     if is_remote and says("unreachable"):
         advice = "Its server fails or cannot be reached: try again later, or from another site."
         reasons.reverse()
-    elif isinstance(error, PermissionError) or (is_remote and says("forbidden")):
+    elif any(isinstance(x, PermissionError) for x in causes) or (is_remote and says("forbidden")):
         advice = "You may not read it: check its permissions or, on the grid, your proxy."
-    elif isinstance(error, FileNotFoundError) or (is_remote and says("missing")):
+    elif any(isinstance(x, FileNotFoundError) for x in causes) or (is_remote and says("missing")):
         advice = "It is missing: check the path."
     elif isinstance(error, IsADirectoryError):
         advice = "It is a folder: give the files in it."

@@ -1,6 +1,7 @@
 """Opening paths and URLs, so that a server that stalls cannot hold a read for ever."""
 
 import fnmatch
+import inspect
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -23,10 +24,15 @@ def storage_options(path: str, timeout: float) -> dict[str, Any]:
     """Return the options that make fsspec give up after `timeout` seconds without progress."""
     if is_http(path):
         import aiohttp
+        from fsspec.implementations.http import HTTPFileSystem
 
         # aiohttp's default limits the whole request instead, which would cut a slow transfer.
         limits = aiohttp.ClientTimeout(total=None, sock_connect=timeout, sock_read=timeout)
-        return {"client_kwargs": {"timeout": limits}}
+        options: dict[str, Any] = {"client_kwargs": {"timeout": limits}}
+        # From 2027 on fsspec tries again by itself, which would multiply the user's retries.
+        if "retries" in inspect.signature(HTTPFileSystem.__init__).parameters:
+            options["retries"] = 0
+        return options
     if path.lower().startswith(("root://", "roots://")):
         require_extra("xrootd", "fsspec_xrootd", "XRootD")
         _shorten_xrootds_waits(timeout)

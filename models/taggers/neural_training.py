@@ -134,7 +134,7 @@ class _Trainer:
                 logit = self.classifier(rows)
             background = (self.label[rows] == 0).nonzero()[:, 0]
             own = rows[background]
-            score = ReverseGradient.apply(logit[background].sigmoid(), settings.strength)  # type: ignore[no-untyped-call]
+            score = ReverseGradient.apply(logit[background].sigmoid(), settings.strength)
             inferred = adversary(score, self.log_pt[own], self.mass[own]) @ self.weight[own]
             return {
                 "classifier": self.cross_entropy(logit, rows),

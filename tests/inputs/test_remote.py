@@ -127,12 +127,14 @@ def test_an_xrootd_server_that_is_silent_times_out():
 
 
 class Folders(http.server.SimpleHTTPRequestHandler):
-    """Python's own server, with ranges added. It fails to list one folder."""
+    """Python's own server, with ranges added. It fails to list one folder, and guards a file."""
 
     def do_GET(self):
         path = Path(self.translate_path(self.path))
         if self.path == "/w/":
             return self.send_error(503)
+        if "private" in self.path:
+            return self.send_error(403)
         if "Range" not in self.headers or not path.is_file():
             return super().do_GET()
         first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
@@ -158,6 +160,9 @@ def test_a_glob_and_a_folder_over_http(store):
             assert_same_histograms(run(quick_pileup(), f"{top}/tt/"), expected)
             with pytest.raises(js.ReadError, match="server fails"):
                 run(quick_pileup(), f"{top}/*/part0.root")
+            for name, cause in (("absent", "It is missing"), ("private", "You may not read it")):
+                with pytest.raises(js.JetsieveError, match=cause):
+                    run(quick_pileup(), f"{top}/tt/{name}.root", retries=0)
         finally:
             server.shutdown()
     with pytest.raises(js.JetsieveError, match="cannot be reached"):

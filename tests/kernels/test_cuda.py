@@ -125,6 +125,8 @@ def test_compiles_for_each_gpu(monkeypatch, simulated, compiled, tmp_path, name)
             compiled.add(key)
         launched.append(key)
 
+    # numba asks PyTorch's NVRTC, of CUDA 13, what can be compiled. The NVVM is CUDA 12's.
+    monkeypatch.setattr("numba.cuda.cudadrv.nvrtc.get_supported_ccs", lambda: [(7, 0)])
     # A kernel that calls another function asks for the current device.
     gpu = types.SimpleNamespace(compute_capability=(7, 0))
     monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: gpu)
