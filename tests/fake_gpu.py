@@ -111,8 +111,18 @@ def start_afresh():
     vars(device._threads_own).clear()
 
 
+def _shared_array(shared, shape, dtype, alignment=None):
+    """The simulator's own has a race, in which two threads of a block each get their own array."""
+    caller = sys._getframe(1)
+    return shared._allocations.setdefault(
+        (caller.f_code, caller.f_lineno), np.empty(shape, str(dtype))
+    )
+
+
 def install_with_simulator():
     """Run kernels in numba's simulator. NUMBA_ENABLE_CUDASIM must have been set from the start."""
+    from numba.cuda.simulator.kernelapi import FakeCUDAShared
+
     from jetsieve.kernels.gpu import deep_sets, dense, for_each, fusion, scan
 
     # Each simulated thread is one of Python's, so small grids are far quicker.
@@ -121,8 +131,7 @@ def install_with_simulator():
     deep_sets._THREADS = 4
     # At each barrier the simulator spins until Python switches threads.
     sys.setswitchinterval(1e-5)
-    # The simulator has no notion of alignment, and refuses to be told one.
-    deep_sets._ALIGNMENT = None
+    FakeCUDAShared.array = _shared_array
     # Python's functions raise where CUDA's give NaN.
     names = ("exp", "log", "sqrt", "sin", "cos", "tan", "copysign", "inf", "nan")
     own = {name: getattr(np, name) for name in (*names, "atan2", "asinh")}
